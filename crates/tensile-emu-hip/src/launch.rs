@@ -63,13 +63,6 @@ thread_local! {
 }
 
 /// # Safety
-/// As for [`code_object`].
-unsafe fn load(image: *const u8) -> Result<Module> {
-    // SAFETY: as the caller promises.
-    Ok(emulator()?.load(unsafe { code_object(image) }?)?)
-}
-
-/// # Safety
 /// `name` is a C string.
 unsafe fn find(module: Module, name: *const c_char) -> Result<Function> {
     // SAFETY: as the caller promises.
@@ -119,7 +112,7 @@ fn launch(function: Function, configuration: Configuration, args: Vec<u8>) -> Re
 
 exports! {
     fn hipModuleLoadData(module: *mut usize, image: *const u8) {
-        give(module, load(image)?.0)
+        give(module, emulator()?.load(code_object(image)?)?.0)
     }
 
     fn hipModuleUnload(module: usize) {
@@ -162,7 +155,11 @@ exports! {
     fn hipLaunchKernel(stub: usize, groups: Dim3, threads: Dim3, each: *const *const u8, shared_bytes: usize, stream: Stream) {
         let (bundle, name) = *registry().kernels.get(&stub).ok_or(Status::NOT_FOUND)?;
         let loaded = registry().loaded.get(&bundle).copied();
-        let module = loaded.map_or_else(|| load(with_exposed_provenance(bundle)), Ok)?;
+        let Runtime { emulator, program_target, .. } = Runtime::get()?;
+        let module = match loaded {
+            Some(module) => module,
+            None => emulator.load_as(code_object(with_exposed_provenance(bundle))?, *program_target)?,
+        };
         registry().loaded.insert(bundle, module);
         let function = find(module, with_exposed_provenance(name))?;
         let args = arguments(function, each, std::ptr::null())?;

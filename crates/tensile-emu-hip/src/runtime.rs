@@ -12,6 +12,8 @@ pub struct Runtime {
     pub emulator: Emulator,
     /// What programs are told, which decides which of a library's tunings they choose.
     pub compute_units: u32,
+    /// The GPU as which the kernels that are compiled into the program run. It may not have been built for ours.
+    pub program_target: Target,
     /// Whether to print a line for each launch.
     pub logs: bool,
 }
@@ -28,6 +30,7 @@ impl Runtime {
         Ok(Self {
             emulator: Emulator::new(target)?,
             compute_units: setting("TENSILE_EMU_UNITS")?.map_or(target.gpu.compute_units, std::num::NonZero::get),
+            program_target: setting("TENSILE_EMU_PROGRAM_GPU")?.unwrap_or(target),
             logs: setting::<u8>("TENSILE_EMU_LOG")?.is_some_and(|level| level > 0),
         })
     }

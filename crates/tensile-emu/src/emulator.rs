@@ -47,6 +47,7 @@ struct State {
 
 struct LoadedModule {
     code: CodeObject,
+    target: Target,
     functions: FxHashMap<String, Function>,
 }
 
@@ -76,10 +77,7 @@ impl Emulator {
     /// # Errors
     /// If the target is not AMD's, or LLVM's library is missing or too old for it.
     pub fn new(target: Target) -> Result<Self> {
-        if target.vendor() != Vendor::Amd {
-            return Err(Error::Unavailable(format!("the emulator runs only AMD GPUs, and {target} is not one")));
-        }
-        decode::require(target.gpu).map_err(Error::Unavailable)?;
+        require(target)?;
         let wide = if target.family() >= Family::Rdna4 { 65_535 } else { u32::MAX };
         let info = Info {
             name: format!("emulated {}", target.gpu.name),
@@ -98,6 +96,17 @@ impl Emulator {
     #[must_use]
     pub fn with_instruction_limit(self, instruction_limit: u64) -> Self {
         Self { instruction_limit, ..self }
+    }
+
+    /// Loads code whose kernels run as they would on `target`, on this device's memory. No hardware can do that.
+    pub fn load_as(&self, image: &[u8], target: Target) -> Result<Module> {
+        require(target)?;
+        let mut state = self.state();
+        let code = unbundle(image, target).and_then(|image| CodeObject::load(&image, &mut state.memory));
+        let code = code.map_err(|why| Error::Call(format!("cannot load the code object: {why}")))?;
+        let module = Module(state.handle());
+        state.modules.insert(module, LoadedModule { code, target, functions: FxHashMap::default() });
+        Ok(module)
     }
 
     /// Runs a kernel with work groups of any shape.
@@ -171,29 +180,32 @@ impl Emulator {
         let runner = Runner::new(dispatch, kernel, program, memory, self.instruction_limit);
         run(&mut runner.ok_or(Error::OutOfMemory { bytes: dispatch.args.len() as u64 })?).map_err(Error::Fault)
     }
+}
 
-    /// The image itself or, of an offload bundle, the entry that runs here.
-    fn unbundle<'a>(&self, image: &'a [u8]) -> std::result::Result<Cow<'a, [u8]>, Box<dyn std::error::Error>> {
-        if !bundle::is_bundle(image) {
-            return Ok(image.into());
-        }
-        let entry = bundle::entries(image)?.into_iter().find(|entry| self.check_target(&entry.target).is_ok());
-        Ok(entry.ok_or_else(|| format!("it has no code for {}", self.info.target))?.code)
+fn require(target: Target) -> Result<()> {
+    if target.vendor() != Vendor::Amd {
+        return Err(Error::Unavailable(format!("the emulator runs only AMD GPUs, and {target} is not one")));
     }
+    decode::require(target.gpu).map_err(Error::Unavailable)
+}
 
-    /// Refuses code for another GPU, which would decode as nonsense.
-    fn check_target(&self, id: &str) -> std::result::Result<(), String> {
-        let built: Target = id.trim_start_matches("amdgcn-amd-amdhsa--").parse().map_err(|error| format!("{error}"))?;
-        let ours = self.info.target;
-        let same_family = built.family() == ours.family()
-            || matches!(
-                (built.family(), ours.family()),
-                (Family::Vega, Family::Vega20) | (Family::Cdna3, Family::Cdna4)
-            );
-        let same_mode = built.xnack.zip(ours.xnack).is_none_or(|(built, ours)| built == ours);
-        let runs = same_mode && (built.gpu == ours.gpu || (built.gpu.is_generic() && same_family));
-        runs.then_some(()).ok_or_else(|| format!("it was built for {built}, not {ours}"))
+/// The image itself or, of an offload bundle, the entry that runs on `ours`.
+fn unbundle(image: &[u8], ours: Target) -> std::result::Result<Cow<'_, [u8]>, Box<dyn std::error::Error>> {
+    if !bundle::is_bundle(image) {
+        return Ok(image.into());
     }
+    let entry = bundle::entries(image)?.into_iter().find(|entry| check_target(&entry.target, ours).is_ok());
+    Ok(entry.ok_or_else(|| format!("it has no code for {ours}"))?.code)
+}
+
+/// Refuses code for another GPU, which would decode as nonsense.
+fn check_target(id: &str, ours: Target) -> std::result::Result<(), String> {
+    let built: Target = id.trim_start_matches("amdgcn-amd-amdhsa--").parse().map_err(|error| format!("{error}"))?;
+    let same_family = built.family() == ours.family()
+        || matches!((built.family(), ours.family()), (Family::Vega, Family::Vega20) | (Family::Cdna3, Family::Cdna4));
+    let same_mode = built.xnack.zip(ours.xnack).is_none_or(|(built, ours)| built == ours);
+    let runs = same_mode && (built.gpu == ours.gpu || (built.gpu.is_generic() && same_family));
+    runs.then_some(()).ok_or_else(|| format!("it was built for {built}, not {ours}"))
 }
 
 impl Device for Emulator {
@@ -232,12 +244,7 @@ impl Device for Emulator {
     }
 
     fn load(&self, image: &[u8]) -> Result<Module> {
-        let mut state = self.state();
-        let code = self.unbundle(image).and_then(|image| CodeObject::load(&image, &mut state.memory));
-        let code = code.map_err(|why| Error::Call(format!("cannot load the code object: {why}")))?;
-        let module = Module(state.handle());
-        state.modules.insert(module, LoadedModule { code, functions: FxHashMap::default() });
-        Ok(module)
+        self.load_as(image, self.info.target)
     }
 
     fn unload(&self, module: Module) -> Result<()> {
@@ -252,16 +259,16 @@ impl Device for Emulator {
         let mut state = self.state();
         let function = Function(state.handle());
         let State { memory, modules, kernels, .. } = &mut *state;
-        let LoadedModule { code, functions } = modules.get_mut(&module).ok_or_else(|| unknown(module))?;
+        let LoadedModule { code, target, functions } = modules.get_mut(&module).ok_or_else(|| unknown(module))?;
         if let Some(&known) = functions.get(name) {
             return Ok(known);
         }
         let address = code.descriptor(name).ok_or_else(|| Error::NoSuchKernel(name.into()))?;
         let mut read = || {
             let metadata = code.metadata(name).map_err(|why| why.to_string())?;
-            metadata.target.as_deref().map_or(Ok(()), |id| self.check_target(id))?;
+            metadata.target.as_deref().map_or(Ok(()), |id| check_target(id, *target))?;
             let (region, at) = memory.find("read", address, 64).map_err(|cause| cause.to_string())?;
-            Kernel::new(name, self.info.target.gpu, code.base, (address, &region.bytes[at..at + 64]), metadata)
+            Kernel::new(name, target.gpu, code.base, (address, &region.bytes[at..at + 64]), metadata)
         };
         let kernel = read().map_err(|why| Error::Call(format!("cannot load {name}: {why}")))?;
         let program = Program::new(kernel.isa, kernel.registers);

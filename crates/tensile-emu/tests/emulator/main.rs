@@ -28,6 +28,10 @@ impl Rig {
     /// Assembles kernels from their names and bodies. A body starts with the pointer in `s[4:5]`, the work item in `v0`
     /// and four times that in `v1`, and has 1,024 bytes of LDS.
     fn assemble(gpu: &str, lanes: usize, kernels: &[(&str, &str)]) -> Self {
+        Self::new(gpu.parse().unwrap(), &Self::code_object(gpu, lanes, kernels))
+    }
+
+    fn code_object(gpu: &str, lanes: usize, kernels: &[(&str, &str)]) -> Vec<u8> {
         let target: Target = gpu.parse().unwrap();
         let extra = match target.family() {
             Family::Cdna2 | Family::Cdna3 | Family::Cdna4 => ".amdhsa_accum_offset 64".into(),
@@ -53,11 +57,15 @@ impl Rig {
                  .sgpr_count: 32, .vgpr_count: 64, .max_flat_workgroup_size: 256}}"
             );
         }
-        _ = write!(source, ".amdgpu_metadata\namdhsa.version: [1, 2]\namdhsa.kernels:\n{notes}.end_amdgpu_metadata\n");
+        _ = write!(
+            source,
+            ".amdgpu_metadata\namdhsa.version: [1, 2]\namdhsa.target: amdgcn-amd-amdhsa--{gpu}\n\
+             amdhsa.kernels:\n{notes}.end_amdgpu_metadata\n"
+        );
         let wave = if lanes == 64 { "-mwavefrontsize64" } else { "-mno-wavefrontsize64" };
         let flags = ["--target=amdgcn-amd-amdhsa", &format!("-mcpu={gpu}"), wave, "-xassembler", "-c"];
         let object = std::fs::read(clang(&flags, &source).path().join("out")).unwrap();
-        Self::new(target, &Compiler::new(target, &Options::default()).unwrap().link(&[object]).unwrap())
+        Compiler::new(target, &Options::default()).unwrap().link(&[object]).unwrap()
     }
 
     fn function(&self, name: &str) -> Function {

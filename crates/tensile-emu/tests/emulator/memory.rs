@@ -1,6 +1,11 @@
 //! Where the memory instructions' results follow from rules, not from arithmetic.
 
+use tensile_device::Device;
+
 use crate::Rig;
+
+const HALF_LOAD: &str =
+    "v_mov_b32 v2, 7; global_load_short_d16_hi v2, v1, s[4:5]; s_waitcnt vmcnt(0); global_store_dword v1, v2, s[4:5]";
 
 /// Makes `s[8:11]` a buffer over the first 24 bytes.
 fn buffer(flags: u32) -> String {
@@ -39,9 +44,12 @@ fn a_descriptor_for_another_generation_is_a_fault() {
 
 #[test]
 fn a_half_load_clears_the_other_half_only_with_ecc() {
-    let body = "v_mov_b32 v2, 7; global_load_short_d16_hi v2, v1, s[4:5]; s_waitcnt vmcnt(0); global_store_dword v1, v2, s[4:5]";
     for (gpu, expected) in [("gfx900", 0x1234_0007), ("gfx90a", 0x1234_0000), ("gfx1030", 0x1234_0007)] {
-        assert_eq!(Rig::assemble(gpu, 64, &[("load", body)]).run("load", 1, &[0x1234]).unwrap(), [expected], "{gpu}");
+        assert_eq!(
+            Rig::assemble(gpu, 64, &[("load", HALF_LOAD)]).run("load", 1, &[0x1234]).unwrap(),
+            [expected],
+            "{gpu}"
+        );
     }
 }
 
@@ -51,4 +59,13 @@ fn atomics_see_each_other() {
         v_add_u32 v2, 2, v0; v_mov_b32 v3, v0; global_atomic_cmpswap v1, v[2:3], s[4:5] offset:4";
     let found = Rig::assemble("gfx90a", 64, &[("sum", body)]).run("sum", 100, &[0, 1]).unwrap();
     assert_eq!(found, [50f32.to_bits(), 101]);
+}
+
+#[test]
+fn code_for_another_gpu_runs_only_on_request_and_by_its_own_rules() {
+    let code = Rig::code_object("gfx900", 64, &[("load", HALF_LOAD)]);
+    let Rig { emulator, module } = Rig::new("gfx90a".parse().unwrap(), &code);
+    assert!(emulator.function(module, "load", 0).unwrap_err().to_string().contains("built for gfx900"));
+    let rig = Rig { module: emulator.load_as(&code, "gfx900".parse().unwrap()).unwrap(), emulator };
+    assert_eq!(rig.run("load", 1, &[0x1234]).unwrap(), [0x1234_0007]);
 }
