@@ -4,15 +4,23 @@
 
 mod bench;
 mod cases;
+mod record;
 mod rocblas;
+mod types;
 mod verify;
 
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+use itertools::Itertools;
+use tensile_core::Target;
 use xshell::{Shell, cmd};
 
-use self::{cases::Records, rocblas::Rocblas};
+use self::{
+    cases::{Records, Suite},
+    rocblas::Rocblas,
+    types::{Coverage, Kind},
+};
 use crate::{absolute, target_dir};
 
 /// Run stock rocBLAS on the emulator, with AMD's kernels or with ours
@@ -20,16 +28,25 @@ use crate::{absolute, target_dir};
 pub struct Args {
     /// The GPUs to emulate
     #[arg(long, value_delimiter = ',', default_value = "gfx906,gfx908,gfx90a,gfx1030,gfx1100")]
-    gpus: Vec<String>,
+    gpus: Vec<Target>,
     /// A library folder to use in place of AMD's
     #[arg(long, value_parser = absolute)]
     library: Option<PathBuf>,
+    /// Only these data types, as kernel names spell them: SB, HHS_BH, F8B8SS_BH, SB_MX and so on
+    #[arg(long, value_delimiter = ',')]
+    types: Vec<String>,
     /// How many of the small GEMM tests to run [default: all]
     #[arg(long)]
     small: Option<usize>,
     /// How many of the other quick GEMM tests to run
     #[arg(long, default_value_t = 2400)]
     other: usize,
+    /// How many of the quick FP8 tests to run, on a GPU that has the types
+    #[arg(long, default_value_t = 2400)]
+    fp8: usize,
+    /// How many of the xf32 tests to run, likewise [default: all]
+    #[arg(long)]
+    xf32: Option<usize>,
     /// How many deep and split-K problems to give rocblas-bench [default: all]
     #[arg(long)]
     deep: Option<usize>,
@@ -48,6 +65,10 @@ pub struct Args {
 }
 
 pub fn run(args: Args, sh: &Shell) -> Result<()> {
+    for name in &args.types {
+        let known = || Kind::all().map(Kind::label);
+        ensure!(known().contains(name), "there is no type {name}, only {}", known().join(", "));
+    }
     if args.built.is_none() {
         cmd!(sh, "cargo build --workspace").run()?;
     }
@@ -57,24 +78,37 @@ pub fn run(args: Args, sh: &Shell) -> Result<()> {
     let home = args.rocblas.unwrap_or(target_dir().join("rocblas"));
     let rocblas = Rocblas::get(sh, &home, &built.join("libamdhip64.so"), args.library)?;
 
-    let (records, mut random) = (Records::read(&rocblas.test_data())?, fastrand::Rng::with_seed(args.seed));
-    let suites = [
-        ("small", records.sample(true, args.small.unwrap_or(usize::MAX), &mut random)),
-        ("other", records.sample(false, args.other, &mut random)),
+    let records = Records::read(&rocblas.test_data())?;
+    let counts = [
+        (Suite::Small, args.small),
+        (Suite::Other, Some(args.other)),
+        (Suite::Fp8, Some(args.fp8)),
+        (Suite::Xf32, args.xf32),
     ];
     let mut failed = Vec::new();
-    for gpu in &args.gpus {
+    for &target in &args.gpus {
+        let (gpu, mut random) = (target.gpu.name, fastrand::Rng::with_seed(args.seed));
         let mut note = |what: &str, passed: bool| failed.extend((!passed).then(|| format!("{gpu} {what}")));
-        for (name, data) in suites.iter().filter_map(|(name, data)| Some((name, data.as_ref()?))) {
-            let [data_file, log] = ["data", "log"].map(|kind| out.join(format!("{gpu}-{name}.{kind}")));
+        let is_wanted = |kind: &Kind| args.types.is_empty() || args.types.contains(&kind.label());
+        let kinds = Kind::all().filter(|kind| kind.is_on(target.family())).filter(is_wanted).collect_vec();
+        let mut coverage = Coverage::default();
+        for (suite, count) in counts {
+            let Some(data) = records.sample(suite, &kinds, count, &mut random) else { continue };
+            let [data_file, log] =
+                ["data", "log"].map(|kind| out.join(format!("{gpu}-{suite:?}.{kind}").to_lowercase()));
             sh.write_file(&data_file, data)?;
-            let tally = cases::run(&rocblas, gpu, &data_file, &log)?;
-            println!("{gpu} rocblas-test, {name}: {tally}");
+            records.kinds(suite, &kinds).for_each(|kind| coverage.of(&kind.label()).has_cases = true);
+            let tally = cases::run(&rocblas, gpu, &data_file, &log, &mut coverage)?;
+            println!("{gpu} rocblas-test, {suite:?}: {tally}");
             note(&format!("(see {})", log.display()), tally.passed());
         }
         if args.deep != Some(0) {
-            note("rocblas-bench", bench::run(&rocblas, gpu, args.deep, &out, &mut random)?);
+            let mut problems = bench::problems(&rocblas, target, &kinds, &mut random)?;
+            problems.truncate(args.deep.unwrap_or(usize::MAX));
+            note("rocblas-bench", bench::run(&rocblas, gpu, &problems, &out, &mut coverage)?);
         }
+        coverage.print(gpu);
+        coverage.idle().for_each(|label| note(&format!("(no test of {label} passed with a launch)"), false));
         if args.kernels > 0 {
             let tensile = built.join("tensile");
             note("tensile verify", verify::run(sh, &tensile, &rocblas, gpu, args.kernels, args.seed)?);

@@ -2,6 +2,7 @@
 //! installed, and runs under the loader that comes with it.
 
 use std::{
+    collections::BTreeSet,
     fs::{self, File},
     os::unix::fs::symlink,
     path::{Path, PathBuf},
@@ -10,6 +11,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use tempfile::TempDir;
+use tensile_select::Library;
 use xshell::{Shell, cmd};
 
 const SUITE: &str = "forky";
@@ -27,6 +29,8 @@ const PACKAGES: [&str; 11] = [
     "libstdc++6",
 ];
 const LIBRARIES: &str = "usr/lib/x86_64-linux-gnu";
+/// On a GPU that Debian does not build for, the kernels compiled into rocBLAS and its clients run as this one's.
+const SPARE_GPU: &str = "gfx90a";
 
 pub struct Rocblas {
     root: PathBuf,
@@ -34,6 +38,8 @@ pub struct Rocblas {
     pub library: PathBuf,
     /// Whether those are the ones that it comes with.
     pub is_shipped: bool,
+    /// The GPUs that Debian builds for.
+    gpus: Vec<String>,
     /// The stand-in runtime, under the names that the clients link.
     stand_in: TempDir,
 }
@@ -50,7 +56,8 @@ impl Rocblas {
         let stand_in = TempDir::new()?;
         fs::copy(runtime, stand_in.path().join("libamdhip64.so.6"))?;
         symlink("libamdhip64.so.6", stand_in.path().join("librocm_smi64.so.1"))?;
-        Ok(Self { root, is_shipped: library.is_none(), library: library.unwrap_or(shipped), stand_in })
+        let gpus = Library::architectures(&shipped);
+        Ok(Self { root, is_shipped: library.is_none(), library: library.unwrap_or(shipped), gpus, stand_in })
     }
 
     pub fn test_data(&self) -> PathBuf {
@@ -66,6 +73,7 @@ impl Rocblas {
             .arg(self.root.join("usr/libexec/rocm").join(client))
             .args(args)
             .envs([("TENSILE_EMU_GPU", gpu), ("TENSILE_EMU_LOG", "1"), ("GTEST_LISTENER", "PASS_LINE_IN_LOG")])
+            .env("TENSILE_EMU_PROGRAM_GPU", if self.gpus.iter().any(|it| it == gpu) { gpu } else { SPARE_GPU })
             .env("ROCBLAS_TENSILE_LIBPATH", &self.library)
             .stdout(file.try_clone()?)
             .stderr(file)
@@ -74,9 +82,10 @@ impl Rocblas {
     }
 }
 
-/// The Tensile kernel whose launch a line of the stand-in's log tells of.
-pub fn launched(line: &str) -> Option<&str> {
-    line.split_once("tensile-emu: launch ")?.1.split(' ').next().filter(|name| name.contains("Cijk_"))
+/// The kernels whose launches the stand-in's log tells of: Tensile's, and those compiled into rocBLAS and its clients.
+pub fn launched(log: &str) -> (BTreeSet<&str>, BTreeSet<&str>) {
+    let names = log.split("tensile-emu: launch ").skip(1).filter_map(|rest| rest.split(' ').next());
+    names.partition(|name| name.contains("Cijk_"))
 }
 
 /// Whether the stand-in refused something or stopped a kernel, which the clients don't always notice.
