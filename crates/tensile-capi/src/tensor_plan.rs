@@ -27,7 +27,7 @@ pub struct tensile_tensor_plan {
     description: CString,
 }
 
-/// A tensor operation's memory on the device, and its scalars.
+/// A tensor operation's memory on the device, and its scalars. A tensor whose scalar is 0 is not read, and may be NULL.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 pub struct tensile_tensor_operands {
@@ -39,8 +39,8 @@ pub struct tensile_tensor_operands {
     pub b: *const c_void,
     /// The third.
     pub c: *const c_void,
-    /// The addend. Like an element-wise input, it is not read if its scalar is 0, and it may be the output if it has
-    /// the same type and layout. Nothing else may overlap the output.
+    /// The addend. Like an element-wise input, it may be the output if it has the same type and layout. Nothing else
+    /// may overlap the output.
     pub addend: *const c_void,
     /// The output.
     pub output: *mut c_void,

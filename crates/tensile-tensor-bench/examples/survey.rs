@@ -1,6 +1,6 @@
 //! Times each of the planner's candidates beside the model's figures, to see where the model chooses badly.
 //!
-//!     cargo run --release --example survey -- DEVICE CANDIDATES SUITE:TYPE[:ID,ID...]...
+//!     cargo run --release --example survey -- DEVICE CANDIDATES SUITE_OR_CSV:TYPE[:ROW,ROW...]...
 
 use std::error::Error;
 
@@ -15,7 +15,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     let options = Options { choice: Choice::Measure(count.parse()?), ..Options::default() };
     for selection in selections {
         let parts: Vec<_> = selection.split(':').collect();
-        let (_, table) = SUITES.iter().find(|(name, _)| *name == parts[0]).ok_or("no such suite")?;
+        let built_in = SUITES.iter().find(|(name, _)| *name == parts[0]);
+        let table = built_in.map_or_else(|| std::fs::read_to_string(parts[0]), |(_, table)| Ok((*table).into()))?;
         let mut cases: Vec<_> =
             (1..).zip(load_suite(table.as_bytes(), parts.get(1).unwrap_or(&"f32").parse()?)?).collect();
         cases.retain(|(id, _)| parts.get(2).is_none_or(|ids| ids.split(',').any(|it| it == format!("{id}"))));

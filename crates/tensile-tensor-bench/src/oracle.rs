@@ -1,5 +1,7 @@
 //! One element of an operation's result, in f64, and how far from it a right result may lie.
 
+use std::{cell::RefCell, collections::HashMap};
+
 use num_complex::Complex64;
 use tensile_core::{DataType, Fp8Format, Scalar};
 use tensile_reference::Format;
@@ -68,18 +70,19 @@ fn stride(operation: &Operation, (input, padding): (usize, Option<&Padding>), la
     if padding.is_none_or(|it| it.labels.contains(&label)) { operation.inputs[input].stride(label) } else { 0 }
 }
 
-/// An operation with its scalars.
+/// An operation on one set of data.
 pub struct Oracle<'a> {
     operation: &'a Operation,
-    scalars: [Complex64; 3],
     /// The inputs and their paddings, each of which is a sum over some indices' strides in an input.
     forms: Vec<(usize, Option<&'a Padding>)>,
     /// The extent of each summed index, and its stride in each of those.
     summed: Vec<(u64, Vec<i64>)>,
+    /// The sums so far and their terms' squares, by the forms' first offsets. They serve any plan and any scalars.
+    known: RefCell<HashMap<Vec<i64>, (Complex64, f64)>>,
 }
 
 impl<'a> Oracle<'a> {
-    pub fn new(operation: &'a Operation, scalars: [Scalar; 3]) -> Self {
+    pub fn new(operation: &'a Operation) -> Self {
         let extents = operation.extents().expect("the operation has been planned");
         let summed = extents.into_iter().filter(|(label, _)| !operation.output.labels.contains(label));
         let inputs = operation.inputs.iter().enumerate();
@@ -87,7 +90,7 @@ impl<'a> Oracle<'a> {
         let forms: Vec<_> = inputs.map(|(index, _)| (index, None)).chain(paddings).collect();
         let strides = |label| forms.iter().map(|&form| stride(operation, form, label)).collect();
         let summed = summed.map(|(label, extent)| (extent, strides(label))).collect();
-        Self { operation, forms, scalars: scalars.map(|scalar| Complex64::new(scalar.re, scalar.im)), summed }
+        Self { operation, forms, summed, known: RefCell::default() }
     }
 
     /// The terms of each element.
@@ -107,8 +110,9 @@ impl<'a> Oracle<'a> {
 
     /// The result at the output's `coordinates`, and its tolerance. `value` reads an element, given its offset and its
     /// tensor's place in [`Operation::tensors`].
-    pub fn element(&self, coordinates: &[u64], value: impl Fn(usize, i64) -> Complex64) -> (Complex64, f64) {
-        let Self { operation: operation @ Operation { kind, inputs, addend, output }, scalars, .. } = self;
+    pub fn element(&self, coordinates: &[u64], scalars: [Scalar; 3], value: impl Fn(usize, i64) -> Complex64) -> (Complex64, f64) {
+        let Self { operation: operation @ Operation { kind, inputs, addend, output }, .. } = self;
+        let scalars = scalars.map(|scalar| Complex64::new(scalar.re, scalar.im));
         let tensors: Vec<_> = operation.tensors().map(|(_, tensor)| tensor).collect();
         let start = |stride: &dyn Fn(Label) -> i64| {
             output.labels.iter().zip(coordinates).map(|(&label, &at)| stride(label) * at as i64).sum::<i64>()
@@ -136,12 +140,19 @@ impl<'a> Oracle<'a> {
             (result, 24.0 * roundoff * size)
         } else {
             let op = if let Kind::Reduction(op) = kind { *op } else { Binary::Add };
-            let (mut total, mut squares) = (Complex64::from(op.identity()), 0.0);
-            Self::each_term(&self.summed, &starts, &mut |offsets| {
-                let term = (1..inputs.len()).fold(read(0, offsets), |term, index| term * read(index, offsets));
-                total = join(op, total, term);
-                squares += term.norm_sqr();
-            });
+            let sum = || {
+                let (mut total, mut squares) = (Complex64::from(op.identity()), 0.0);
+                Self::each_term(&self.summed, &starts, &mut |offsets| {
+                    let term = (1..inputs.len()).fold(read(0, offsets), |term, index| term * read(index, offsets));
+                    total = join(op, total, term);
+                    squares += term.norm_sqr();
+                });
+                (total, squares)
+            };
+            let (total, squares) = match scalars[0] {
+                Complex64::ZERO => Default::default(),
+                _ => *self.known.borrow_mut().entry(starts.clone()).or_insert_with(sum),
+            };
             let terms = self.terms() as f64;
             // A contraction rounds its inputs' operators, and the product of the first two of three, to their type.
             let rounds =

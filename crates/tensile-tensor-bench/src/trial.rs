@@ -67,6 +67,7 @@ pub struct Trial<'a> {
     /// As [`Operation::tensors`] lists them.
     stored: Vec<Stored<'a>>,
     workspace: Buffer<'a>,
+    oracle: Oracle<'a>,
     /// Their addresses, and the scalars, which the caller may change.
     pub arguments: Arguments,
 }
@@ -95,17 +96,21 @@ impl<'a> Trial<'a> {
             *arguments.address_mut(role) = memory.buffer.address() + memory.lead * u64::from(tensor.ty.bytes());
             stored.push(memory);
         }
-        Ok(Self { device, operation, stored, workspace, arguments })
+        Ok(Self { device, operation, stored, workspace, oracle: Oracle::new(operation), arguments })
     }
 
     /// Runs a plan. Gives its relative error, or says how it is wrong.
     pub fn check(&self, plan: &Plan, scalars: [Scalar; 3]) -> Result<std::result::Result<f64, String>> {
-        let (Self { device, operation, .. }, stored) = (self, &self.stored[self.stored.len() - 1]);
-        let (output, oracle, format) =
-            (&operation.output, Oracle::new(operation, scalars), format(operation.output.ty));
+        let (Self { device, operation, oracle, .. }, stored) = (self, &self.stored[self.stored.len() - 1]);
+        let (output, format) =
+            (&operation.output, format(operation.output.ty));
         device.fill(stored.buffer.address(), POISON, stored.buffer.bytes())?;
         device.fill(self.workspace.address(), POISON, self.workspace.bytes())?;
-        plan.run(&Arguments { scalars, ..self.arguments }, Default::default())?;
+        // A tensor whose scalar is zero must not be read.
+        let mut arguments = Arguments { scalars, ..self.arguments };
+        let is_unread = |role: &Role| operation.scalar_of(*role).is_some_and(|it| scalars[it] == Scalar::default());
+        operation.tensors().map(|(role, _)| role).filter(is_unread).for_each(|role| *arguments.address_mut(role) = 0);
+        plan.run(&arguments, Default::default())?;
 
         let (volume, terms) = (output.volume(), oracle.terms().max(1));
         let is_whole = stored.buffer.bytes() <= WHOLE || volume == 0;
@@ -135,7 +140,7 @@ impl<'a> Trial<'a> {
             }
             let found = complex(&format.decode(&bytes).collect::<Vec<_>>());
             let (expected, tolerance) =
-                oracle.element(&coordinates, |tensor, offset| self.stored[tensor].value(offset));
+                oracle.element(&coordinates, scalars, |tensor, offset| self.stored[tensor].value(offset));
             let error = (found - expected).norm();
             if error <= tolerance {
                 (errors, norms) = (errors + error * error, norms + expected.norm_sqr());

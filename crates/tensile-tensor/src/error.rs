@@ -25,6 +25,12 @@ pub enum Error {
     Device(#[from] tensile_device::Error),
 }
 
+impl Error {
+    pub(crate) fn too_large() -> Self {
+        Self::Unsupported("the operation is too large for one launch".into())
+    }
+}
+
 impl From<tensile_select::Error> for Error {
     fn from(error: tensile_select::Error) -> Self {
         Self::Unsupported(error.to_string())

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use tensile_core::Scalar;
 
-use crate::{Error, Operation, Result, Role, error::ensure};
+use crate::{Error, Kind, Operation, Result, Role, error::ensure};
 
 /// Device addresses and scalars.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -15,7 +15,7 @@ pub struct Arguments {
     pub addend: u64,
     /// The output's.
     pub output: u64,
-    /// alpha, beta and gamma. The addend, or an element-wise input, is not read if its scalar is zero.
+    /// alpha, beta and gamma. A tensor whose scalar is zero is not read, and its address may be null.
     pub scalars: [Scalar; 3],
     /// Memory that the plan may overwrite, aligned to [`Self::WORKSPACE_ALIGNMENT`].
     pub workspace: u64,
@@ -75,8 +75,9 @@ impl Guard {
         let rules = operation.tensors().filter(|(_, tensor)| tensor.volume() > 0).map(|(role, tensor)| {
             let alike = output.labels.iter().all(|&label| tensor.stride(label) == output.stride(label));
             let scalar = operation.scalar_of(role);
+            let is_summed = matches!(role, Role::Input(_)) && !matches!(operation.kind, Kind::Elementwise(_));
             let in_place = role == Role::Output
-                || (scalar.is_some() && alike && tensor.ty == output.ty && tensor.padding.is_empty());
+                || (!is_summed && alike && tensor.ty == output.ty && tensor.padding.is_empty());
             Rule { role, span: tensor.span(), alignment: tensor.alignment.into(), scalar, in_place }
         });
         Self { rules: if output.volume() > 0 { rules.collect() } else { vec![] }, real: !output.ty.is_complex() }

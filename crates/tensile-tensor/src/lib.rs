@@ -15,6 +15,7 @@
 //! # Ok(()) }
 //! ```
 
+mod canonical;
 mod einsum;
 mod error;
 mod guard;
@@ -31,4 +32,5 @@ pub use guard::Arguments;
 pub use operation::{Kind, Label, Operation, Role, Tensor};
 pub use padding::Padding;
 pub use plan::{Choice, Options, Plan};
+pub use program::Compiled;
 pub use tensile_codegen::tensor::{Binary, Unary};

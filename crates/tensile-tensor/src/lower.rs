@@ -53,20 +53,20 @@ pub fn recipes(kitchen: &Kitchen<'_>, operation: &Operation) -> Result<Vec<Recip
         whole.validate(format_args!("the padded copy of input {index}"))?;
         scratch += (whole.span().end as u64).next_multiple_of(Arguments::WORKSPACE_ALIGNMENT);
         let in_copy = |shift: i64| Location::Workspace(start + shift as u64);
-        let mut sweep = |from, to: Placed<'_>, formula| {
+        let mut sweep = |from, to: Placed<'_>| {
             let extents = to.0.dimensions().map(|(label, extent, _)| (label, extent)).collect();
             let task = Task { scratch, ..task(&extents, [from, None, None, Some(to)], [Factor::One; 3])? };
             before = before
                 .iter()
-                .zip(kitchen.sweeps(&task, formula))
+                .zip(kitchen.sweeps(&task, Formula::Map([Binary::Add; 2])))
                 .map(|(done, next)| done.clone().then(&next))
                 .collect();
             Ok::<_, Error>(())
         };
-        sweep(None, (&whole, in_copy(0)), Formula::Reduce(Binary::Add))?;
+        sweep(None, (&whole, in_copy(0)))?;
         if source.0.volume() > 0 {
             let from = (&source.0, Location::Tensor(Role::Input(index), source.1));
-            sweep(Some(from), (&target.0, in_copy(target.1)), Formula::Map([Binary::Add; 2]))?;
+            sweep(Some(from), (&target.0, in_copy(target.1)))?;
         }
         (plain.inputs[index], places[index]) = (view.0, in_copy(view.1));
     }
@@ -74,7 +74,20 @@ pub fn recipes(kitchen: &Kitchen<'_>, operation: &Operation) -> Result<Vec<Recip
     Ok(before.iter().cartesian_product(&mains).map(|(before, main)| before.clone().then(main)).collect())
 }
 
-/// The same for inputs that have no padding and lie at `places`, with `scratch` bytes of the workspace in use.
+/// The recipe that is left of a contraction or reduction when alpha is zero: it scales the addend, and reads no input.
+pub fn unweighted(kitchen: &Kitchen<'_>, operation: &Operation) -> Result<Option<Recipe>> {
+    let Operation { kind, addend, output, .. } = operation;
+    if matches!(kind, Kind::Elementwise(_)) || output.volume() == 0 {
+        return Ok(None);
+    }
+    let addend = addend.as_ref().map(|addend| (addend, Location::Tensor(Role::Addend, 0)));
+    let tensors = [None, None, addend, Some((output, Location::Tensor(Role::Output, 0)))];
+    let task = task(&operation.extents()?, tensors, [Factor::Zero, Factor::Zero, Factor::Given(1)])?;
+    let recipe = kitchen.sweeps(&task, Formula::Map([Binary::Add; 2])).into_iter().next();
+    recipe.map(Some).ok_or_else(Error::too_large)
+}
+
+/// [`recipes`] for inputs that have no padding and lie at `places`, with `scratch` bytes of the workspace in use.
 fn plain_recipes(
     kitchen: &Kitchen<'_>,
     operation: &Operation,

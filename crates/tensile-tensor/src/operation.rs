@@ -200,12 +200,13 @@ impl Operation {
         Ok(found.into_iter().map(|(label, (extent, _))| (label, extent)).collect())
     }
 
-    /// Which of alpha, beta and gamma scales a tensor, if the tensor need not be read when that is zero.
+    /// Which of alpha, beta and gamma scales a tensor, which is not read when that is zero.
     pub fn scalar_of(&self, role: Role) -> Option<usize> {
         match (role, self.kind) {
             (Role::Input(index), Kind::Elementwise(_)) => Some(index),
+            (Role::Input(_), _) => Some(0),
             (Role::Addend, _) => Some(1),
-            _ => None,
+            (Role::Output, _) => None,
         }
     }
 

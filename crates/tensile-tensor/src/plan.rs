@@ -3,7 +3,6 @@
 use std::{sync::Arc, time::Duration};
 
 use itertools::Itertools;
-use rayon::prelude::*;
 use tensile_compile::{Cache, Compiler};
 use tensile_device::{Buffer, Device, Info, Stream};
 
@@ -64,16 +63,20 @@ fn recipes(info: &Info, operation: &Operation, count: usize, limit: u64) -> Resu
     let needs = |limit| within(limit).ok()?.iter().map(|recipe| recipe.workspace_bytes).min();
     Err(match std::iter::successors(needs(u64::MAX), |bytes| needs(bytes.checked_sub(1)?)).last() {
         Some(needed) => Error::Workspace { needed, given: limit },
-        None => Error::Unsupported("the operation is too large for one launch".into()),
+        None => Error::too_large(),
     })
 }
 
-fn compile(info: &Info, operation: &Operation, options: &Options) -> Result<Vec<Compiled>> {
-    let count = if let Choice::Measure(count) = options.choice { count } else { 1 };
-    let recipes = recipes(info, operation, count, options.workspace_limit)?;
-    let compiler_options = tensile_compile::Options { cache: options.cache.clone(), ..Default::default() };
-    let compiler = Compiler::at_run_time(info.target, &compiler_options)?;
-    recipes.par_iter().with_max_len(1).map(|recipe| Compiled::new(recipe, info.target, &compiler)).collect()
+impl Compiled {
+    /// All that [`Choice::Measure`] would choose from, the model's favourite first. It needs no device.
+    pub fn candidates(info: &Info, operation: &Operation, options: &Options) -> Result<Vec<Self>> {
+        let count = if let Choice::Measure(count) = options.choice { count } else { 1 };
+        let recipes = recipes(info, operation, count, options.workspace_limit)?;
+        let unweighted = lower::unweighted(&Kitchen::new(info, 1, 0), operation)?;
+        let compiler_options = tensile_compile::Options { cache: options.cache.clone(), ..Default::default() };
+        let compiler = Compiler::at_run_time(info.target, &compiler_options)?;
+        Self::all(&recipes, unweighted.as_ref(), info.target, &compiler)
+    }
 }
 
 fn encode(compiled: &Compiled) -> Vec<u8> {
@@ -95,7 +98,7 @@ impl Plan {
     pub fn new(device: Arc<dyn Device>, operation: &Operation, options: &Options) -> Result<Self> {
         let Info { name, target, compute_units, .. } = device.info();
         let make = || {
-            let candidates = compile(device.info(), operation, options)?.iter().map(encode).collect_vec();
+            let candidates = Compiled::candidates(device.info(), operation, options)?.iter().map(encode).collect_vec();
             Self::fastest(&device, operation, candidates)
         };
         let facts = (env!("TENSILE_GENERATOR"), name, target.to_string(), compute_units);
@@ -106,7 +109,7 @@ impl Plan {
 
     /// All the plans that [`Choice::Measure`] would choose from, the model's favourite first.
     pub fn candidates(device: &Arc<dyn Device>, operation: &Operation, options: &Options) -> Result<Vec<Self>> {
-        let compiled = compile(device.info(), operation, options)?;
+        let compiled = Compiled::candidates(device.info(), operation, options)?;
         compiled.into_iter().map(|compiled| Self::load(device, operation, compiled)).collect()
     }
 
@@ -115,7 +118,8 @@ impl Plan {
         Self::load(device, operation, rmp_serde::from_slice(stored).map_err(unreadable)?)
     }
 
-    fn load(device: &Arc<dyn Device>, operation: &Operation, compiled: Compiled) -> Result<Self> {
+    /// Loads what was compiled for this operation and this device's target.
+    pub fn load(device: &Arc<dyn Device>, operation: &Operation, compiled: Compiled) -> Result<Self> {
         Ok(Self { guard: Guard::new(operation), program: Program::load(device.clone(), compiled)? })
     }
 

@@ -13,6 +13,7 @@ use tensile_select::{Hardware, Kernel, Pointers, Request, catalogue::Record};
 
 use crate::{
     Arguments, Error, Result, Role,
+    error::ensure,
     recipe::{Method, Recipe, Step},
 };
 
@@ -35,15 +36,15 @@ pub enum Factor {
     Given(usize),
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 enum Call {
     /// A kernel that was made for this problem.
     Tensor { name: String, groups: u32, threads: u32, shared_bytes: u32, overlap: bool },
     /// A GEMM with its helpers, whose own workspace starts `scratch` bytes into ours.
-    Gemm { solution: Box<Solution>, problem: Box<Problem>, scratch: u64 },
+    Gemm { name: String, solution: Box<Solution>, problem: Box<Problem>, scratch: u64 },
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 struct CompiledStep {
     #[serde(with = "serde_bytes")]
     code: Vec<u8>,
@@ -52,9 +53,12 @@ struct CompiledStep {
     factors: [Factor; 3],
 }
 
-#[derive(Serialize, Deserialize)]
+/// A plan's kernels and launches, for one target but on no device.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Compiled {
     steps: Vec<CompiledStep>,
+    /// What runs in their place if alpha is zero.
+    unweighted: Option<Vec<CompiledStep>>,
     workspace_bytes: u64,
     description: String,
 }
@@ -67,7 +71,8 @@ pub fn gemm_record(solution: &Solution, target: Target) -> Result<(Gemm, Record)
 }
 
 impl Compiled {
-    pub fn new(recipe: &Recipe, target: Target, compiler: &Compiler) -> Result<Self> {
+    /// Compiles each of `recipes`, side by side.
+    pub(crate) fn all(recipes: &[Recipe], unweighted: Option<&Recipe>, target: Target, compiler: &Compiler) -> Result<Vec<Self>> {
         let compile = |&Step { ref method, places, factors, .. }: &Step| {
             let made_to_measure = |kernel: tensile_codegen::Kernel, geometry| {
                 let Geometry { groups: [groups, ..], threads, shared_bytes, overlap, .. } = geometry;
@@ -79,14 +84,23 @@ impl Compiled {
                 Method::Gemm { solution, problem, scratch } => {
                     let (gemm, record) = gemm_record(solution, target)?;
                     let helpers = record.helpers().into_iter().map(|it| helper(&it, target));
-                    let call = Call::Gemm { solution: solution.clone(), problem: problem.clone(), scratch: *scratch };
+                    let (solution, problem) = (solution.clone(), problem.clone());
+                    let call = Call::Gemm { name: gemm.name().into(), solution, problem, scratch: *scratch };
                     (call, [gemm.build()].into_iter().chain(helpers).collect())
                 }
             };
             Ok(CompiledStep { code: compiler.compile(&print(&kernels, target))?, call, places, factors })
         };
-        let steps = recipe.steps.par_iter().map(compile).collect::<Result<_>>()?;
-        Ok(Self { steps, workspace_bytes: recipe.workspace_bytes, description: recipe.to_string() })
+        let steps = |recipe: &Recipe| recipe.steps.par_iter().map(compile).collect::<Result<Vec<_>>>();
+        let mut all: Vec<_> = recipes.par_iter().chain(unweighted).with_max_len(1).map(steps).collect::<Result<_>>()?;
+        let unweighted = all.split_off(recipes.len()).pop();
+        let whole = |(recipe, steps): (&Recipe, _)| Self {
+            steps,
+            unweighted: unweighted.clone(),
+            workspace_bytes: recipe.workspace_bytes,
+            description: recipe.to_string(),
+        };
+        Ok(recipes.iter().zip(all).map(whole).collect())
     }
 }
 
@@ -95,46 +109,55 @@ enum Launcher {
     Gemm { record: Box<Record>, problem: Box<Problem>, scratch: u64, functions: Vec<(usize, Function)> },
 }
 
+type LoadedStep = (Launcher, [Location; 4], [Factor; 3]);
+
 pub struct Program {
     device: Arc<dyn Device>,
     hardware: Hardware,
     modules: Vec<Module>,
-    steps: Vec<(Launcher, [Location; 4], [Factor; 3])>,
+    steps: Vec<LoadedStep>,
+    unweighted: Option<Vec<LoadedStep>>,
     pub workspace_bytes: u64,
     pub description: String,
 }
 
 impl Program {
-    pub fn load(device: Arc<dyn Device>, Compiled { steps, workspace_bytes, description }: Compiled) -> Result<Self> {
+    pub fn load(device: Arc<dyn Device>, compiled: Compiled) -> Result<Self> {
+        let Compiled { steps, unweighted, workspace_bytes, description } = compiled;
         let hardware = tensile_runtime::hardware(device.info());
-        let mut program = Self { device, hardware, modules: vec![], steps: vec![], workspace_bytes, description };
-        let device = &*program.device;
-        for CompiledStep { code, call, places, factors } in steps {
-            let module = device.load(&code)?;
-            program.modules.push(module);
-            let launcher = match call {
-                Call::Tensor { name, groups, threads, shared_bytes, overlap } => {
-                    let geometry = Geometry { shared_bytes, overlap, ..Geometry::plain([groups, 1, 1], threads) };
-                    Launcher::Tensor(device.function(module, &name, shared_bytes)?, geometry)
-                }
-                Call::Gemm { solution, problem, scratch } => {
-                    let (gemm, record) = gemm_record(&solution, device.info().target)?;
-                    let helpers = record.helpers().into_iter().map(|helper| (Kernel::Helper(helper), 0));
-                    let find = |(kernel, shared_bytes): (Kernel, u32)| {
-                        device.function(module, &kernel.name(&record), shared_bytes).map(|it| (kernel.slot(), it))
-                    };
-                    let functions = helpers.chain([(Kernel::Main, gemm.shared_bytes())]).map(find).try_collect()?;
-                    Launcher::Gemm { record: record.into(), problem, scratch, functions }
-                }
-            };
-            program.steps.push((launcher, places, factors));
-        }
+        let mut program =
+            Self { device, hardware, modules: vec![], steps: vec![], unweighted: None, workspace_bytes, description };
+        let mut load = |steps: Vec<_>| steps.into_iter().map(|step| program.load_step(step)).try_collect();
+        (program.steps, program.unweighted) = (load(steps)?, unweighted.map(load).transpose()?);
         Ok(program)
+    }
+
+    fn load_step(&mut self, CompiledStep { code, call, places, factors }: CompiledStep) -> Result<LoadedStep> {
+        let (device, module) = (&*self.device, self.device.load(&code)?);
+        self.modules.push(module);
+        let launcher = match call {
+            Call::Tensor { name, groups, threads, shared_bytes, overlap } => {
+                let geometry = Geometry { shared_bytes, overlap, ..Geometry::plain([groups, 1, 1], threads) };
+                Launcher::Tensor(device.function(module, &name, shared_bytes)?, geometry)
+            }
+            Call::Gemm { name, solution, problem, scratch } => {
+                let (gemm, record) = gemm_record(&solution, device.info().target)?;
+                ensure!(name == record.name, Unsupported: "the plan's GEMM is from another release; tune it again");
+                let helpers = record.helpers().into_iter().map(|helper| (Kernel::Helper(helper), 0));
+                let find = |(kernel, shared_bytes): (Kernel, u32)| {
+                    device.function(module, &kernel.name(&record), shared_bytes).map(|it| (kernel.slot(), it))
+                };
+                let functions = helpers.chain([(Kernel::Main, gemm.shared_bytes())]).map(find).try_collect()?;
+                Launcher::Gemm { record: record.into(), problem, scratch, functions }
+            }
+        };
+        Ok((launcher, places, factors))
     }
 
     /// Queues the kernels, for arguments that have been checked.
     pub fn run(&self, arguments: &Arguments, stream: Stream) -> tensile_device::Result<()> {
-        for (launcher, places, factors) in &self.steps {
+        let unweighted = self.unweighted.as_ref().filter(|_| arguments.scalars[0] == Scalar::default());
+        for (launcher, places, factors) in unweighted.unwrap_or(&self.steps) {
             let tensors = places.map(|place| match place {
                 Location::Nowhere => 0,
                 Location::Tensor(role, offset) => arguments.address(role).wrapping_add_signed(offset),

@@ -3,16 +3,17 @@
     python3 against_torch.py --suite tccg:float16,float32,float64 transpose streams --csv times.csv
 
 Each time is the median of single calls between two events. Before each call a read of twice the L2's size empties the
-cache, and keeps the GPU busy while Python queues the call.
+cache, and keeps the GPU busy while Python queues the call. Plans are made first, by processes that make one at a time.
 """
 
 import argparse
 import csv
 import functools
+import multiprocessing
 import statistics
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -80,19 +81,20 @@ def microseconds(work: Work, scratch: Any, samples: int = 5) -> float:
     return float(statistics.median(start.elapsed_time(stop) for start, stop in events)) * 1e3
 
 
-def run_suite(cases: list[Case], dtype: Any, scratch: Any, jobs: int) -> Iterator[dict[str, Any]]:
-    def plan(case: Case) -> float:
-        operands = [torch.empty(shape, dtype=dtype, device="cuda") for shape in case.shapes]
-        start = time.perf_counter()
-        case.ours(*operands)
-        return time.perf_counter() - start
+def plan(row: dict[str, str], dtype: str) -> float:
+    """The seconds of a first call."""
+    case = read_case(row)
+    operands = [torch.empty(shape, dtype=getattr(torch, dtype), device="cuda") for shape in case.shapes]
+    start = time.perf_counter()
+    case.ours(*operands)
+    return time.perf_counter() - start
 
-    with ThreadPoolExecutor(jobs) as pool:
-        planning = list(pool.map(plan, cases))
+
+def run_suite(cases: list[Case], planning: list[float], dtype: Any, scratch: Any) -> Iterator[dict[str, Any]]:
     for case, seconds in zip(cases, planning, strict=True):
-        operands = [torch.empty(shape, dtype=dtype, device="cuda").uniform_(-1, 1) for shape in case.shapes]
+        operands = [torch.empty(shape, dtype=dtype, device="cuda").uniform_(-0.5, 0.5) for shape in case.shapes]
         ours, theirs = functools.partial(case.ours, *operands), functools.partial(case.theirs, *operands)
-        found, expected = ours().double(), theirs().double()
+        found, expected = (work().to(torch.promote_types(dtype, torch.float64)) for work in (ours, theirs))
         tensile_rs.clear_plans()
         start = time.perf_counter()
         size = ours().nbytes + sum(operand.nbytes for operand in operands)
@@ -119,13 +121,23 @@ def call_overhead(work: Work, calls: int = 2000) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--suite", nargs="+", required=True, metavar="NAME[:TYPE,...]")
+    parser.add_argument("--suite", nargs="+", required=True, metavar="NAME_OR_CSV[:TYPE,...]")
     parser.add_argument(
         "--folder", type=Path, default=Path(__file__).parent / "../../../crates/tensile-tensor-bench/suites"
     )
     parser.add_argument("--csv", type=Path, required=True)
-    parser.add_argument("--jobs", type=int, default=8, help="plans to make at once")
+    parser.add_argument("--jobs", type=int, default=8, help="processes that make plans")
     args = parser.parse_args()
+
+    runs = []
+    for selection in args.suite:
+        suite, _, types = selection.partition(":")
+        path = Path(suite) if suite.endswith(".csv") else args.folder / f"{suite}.csv"
+        table = list(csv.DictReader(line for line in path.read_text("utf-8-sig").splitlines() if line[:1] != "#"))
+        runs += [(path.stem, dtype, table) for dtype in (types or "float32").split(",")]
+    # NVRTC takes locks, so threads would wait for each other.
+    with ProcessPoolExecutor(args.jobs, multiprocessing.get_context("spawn")) as pool:
+        planning = [[pool.submit(plan, row, dtype) for row in table] for _, dtype, table in runs]
 
     scratch = torch.ones(torch.cuda.get_device_properties(0).L2_cache_size, device="cuda")
     source = torch.rand(50_000_000, device="cuda")
@@ -140,31 +152,23 @@ def main() -> None:
     print(f"a call takes the host {ours:.1f} us; torch.einsum takes {theirs:.1f}")
 
     rows = []
-    for selection in args.suite:
-        suite, _, types = selection.partition(":")
-        lines = (args.folder / f"{suite}.csv").read_text("utf-8-sig").splitlines()
-        cases = [read_case(row) for row in csv.DictReader(line for line in lines if not line.startswith("#"))]
-        for dtype in (types or "float32").split(","):
-            new = [
-                {"suite": suite, "dtype": dtype, **row}
-                for row in run_suite(cases, getattr(torch, dtype), scratch, args.jobs)
-            ]
-            speedups = [row["torch_us"] / row["tensile_us"] for row in new]
-            shares = [row["bytes"] / row["tensile_us"] / copy_rate for row in new]
-            worst = {
-                column: max(row[column] for row in new) for column in ("difference", "new_plan_s", "cached_plan_ms")
-            }
-            print(
-                f"{suite} {dtype}: {statistics.geometric_mean(speedups):.2f}x PyTorch (least {min(speedups):.2f}x),",
-                f"{statistics.geometric_mean(shares):.0%} of copy bandwidth (least {min(shares):.0%}); greatest",
-                ", ".join(f"{column} {value:.2g}" for column, value in worst.items()),
-                flush=True,
-            )
-            rows += new
-            with args.csv.open("w", newline="") as file:
-                writer = csv.DictWriter(file, list(rows[0]))
-                writer.writeheader()
-                writer.writerows(rows)
+    for (suite, dtype, table), plans in zip(runs, planning, strict=True):
+        timed = run_suite(list(map(read_case, table)), [it.result() for it in plans], getattr(torch, dtype), scratch)
+        new = [{"suite": suite, "dtype": dtype, **row} for row in timed]
+        speedups = [row["torch_us"] / row["tensile_us"] for row in new]
+        shares = [row["bytes"] / row["tensile_us"] / copy_rate for row in new]
+        worst = {column: max(row[column] for row in new) for column in ("difference", "new_plan_s", "cached_plan_ms")}
+        print(
+            f"{suite} {dtype}: {statistics.geometric_mean(speedups):.2f}x PyTorch (least {min(speedups):.2f}x),",
+            f"{statistics.geometric_mean(shares):.0%} of copy bandwidth (least {min(shares):.0%}); greatest",
+            ", ".join(f"{column} {value:.2g}" for column, value in worst.items()),
+            flush=True,
+        )
+        rows += new
+        with args.csv.open("w", newline="") as file:
+            writer = csv.DictWriter(file, list(rows[0]))
+            writer.writeheader()
+            writer.writerows(rows)
 
 
 if __name__ == "__main__":

@@ -18,14 +18,15 @@ use crate::{
     Rejection,
     ir::{Builder, Kernel, Special, Val},
     layout::gcd,
-    parts::Bytes,
+    parts::{Bytes, Number},
     rejection::{fit, require},
 };
 
 /// What a sweep computes. Tensors that the nest lacks are left out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Formula {
-    /// D = (alpha · A ∘ beta · B) ∘ gamma · C, with these two operators. An input whose scalar is zero is not read.
+    /// D = (alpha · A ∘ beta · B) ∘ gamma · C, with these two operators. An input whose scalar is zero is not read,
+    /// and with no input D is zero.
     Map([Binary; 2]),
     /// D = alpha · reduce(A · B) + gamma · C, over the modes that D lacks. With no A there is nothing to reduce.
     Reduce(Binary),
@@ -249,7 +250,8 @@ impl Sweep {
         };
         let compute = |round: usize| {
             let mut terms = inputs.iter().map(|(operand, rounds)| (*operand, io.scaled(*operand, &rounds[round])));
-            let first = terms.next().expect("a map has an input").1;
+            let zeros = || vec![Number::constant(io.b, io.compute, 0.0); self.walk.vector.extent as usize];
+            let first = terms.next().map_or_else(zeros, |(_, first)| first);
             io.encode(&terms.fold(first, |results, (operand, terms)| {
                 results.into_iter().zip(terms).map(|(x, y)| ops[operand as usize - 1].apply(x, y)).collect()
             }))

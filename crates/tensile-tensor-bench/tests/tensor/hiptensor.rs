@@ -7,6 +7,7 @@ use std::{
     env, fs,
     path::Path,
     sync::atomic::{AtomicUsize, Ordering},
+    time::Instant,
 };
 
 use itertools::{Itertools, iproduct};
@@ -16,10 +17,7 @@ use serde_yaml::Value;
 use tensile_core::{DataType, Scalar};
 use tensile_tensor::{Binary, Kind, Label, Operation, Tensor};
 
-use crate::{assert_none, device, faults, sample_size};
-
-/// The most terms of a case that the emulator runs.
-const SMALL: u64 = 1 << 22;
+use crate::{assert_none, faults_of_all, sample_size};
 
 /// An operation, how many of its plans to check, and the limit on workspace.
 type Key = (Operation, usize, u64);
@@ -101,61 +99,67 @@ fn reductions(file: &Value) -> Vec<Key> {
     cases.collect()
 }
 
-/// The operation without its dimensions of length 1, and with its indices numbered afresh: the same addresses.
-fn squeezed(mut operation: Operation) -> Operation {
-    let mut numbers = HashMap::new();
-    for tensor in operation.inputs.iter_mut().chain(&mut operation.addend).chain([&mut operation.output]) {
-        let number = |(label, extent, stride)| {
-            let next = Label(numbers.len() as i32);
-            (*numbers.entry(label).or_insert(next), extent, stride)
-        };
-        let dimensions = tensor.dimensions().filter(|&(_, extent, _)| extent != 1).map(number).collect_vec();
-        (tensor.labels, tensor.extents, tensor.strides) = dimensions.into_iter().multiunzip();
+/// An operation, with every count of plans, limit on workspace and set of scalars that it is listed with.
+struct Listed {
+    operation: Operation,
+    ways: Vec<(usize, u64)>,
+    scalars: Vec<[Scalar; 3]>,
+}
+
+/// The distinct operations in a folder's files. Those that come to the same addresses are one.
+fn listed(folder: &str, read: fn(&Value) -> Vec<Key>) -> Vec<Listed> {
+    let root = Path::new(&env::var_os("TENSILE_SHARED_DATA").unwrap()).join("hiptensor-cases/test").join(folder);
+    let files = walkdir::WalkDir::new(root).sort_by_file_name().into_iter().flatten();
+    let texts = files.filter(|entry| entry.file_type().is_file()).map(|entry| fs::read(entry.path()).unwrap());
+    let (mut places, mut all) = (HashMap::new(), vec![]);
+    for text in texts.unique() {
+        let file: Value = serde_yaml::from_slice(&text).unwrap();
+        let own = scalars(&file);
+        for (operation, count, limit) in read(&file) {
+            let place = *places.entry(operation.canonical()).or_insert(all.len());
+            all.extend((place == all.len()).then(|| Listed { operation, ways: vec![], scalars: vec![] }));
+            let Listed { ways, scalars, .. } = &mut all[place];
+            ways.extend(Some((count, limit)).filter(|way| !ways.contains(way)));
+            scalars.extend(own.iter().filter(|it| !scalars.contains(it)).collect_vec());
+        }
     }
-    operation
+    all
+}
+
+fn check(folder: &str, read: fn(&Value) -> Vec<Key>) {
+    let mut all = listed(folder, read);
+    fastrand::Rng::with_seed(1).shuffle(&mut all);
+    let shard = env::var("TENSILE_TEST_SHARD").unwrap_or("0/1".into());
+    let (index, count) = shard.split('/').map(|number| number.parse().unwrap()).collect_tuple().unwrap();
+    let own = all.iter().enumerate().take(sample_size(30)).skip(index).step_by(count).collect_vec();
+    assert!(!own.is_empty());
+    let (done, start) = (AtomicUsize::new(0), Instant::now());
+    let check = |&(case, Listed { operation, ways, scalars }): &(usize, &Listed)| {
+        let faults = faults_of_all(case, operation, ways, scalars);
+        faults.iter().for_each(|fault| println!("{fault}"));
+        let (done, seconds) = (done.fetch_add(1, Ordering::Relaxed) + 1, start.elapsed().as_secs());
+        if done == own.len() || done.is_multiple_of(own.len().div_ceil(10)) {
+            println!("{folder}, part {shard} of {} operations: {done} of {} after {seconds} s", all.len(), own.len());
+        }
+        faults
+    };
+    assert_none(own.par_iter().flat_map(check).collect());
 }
 
 #[test]
 #[ignore = "needs TENSILE_SHARED_DATA"]
-fn shared_hiptensor_cases_match_the_reference() {
-    let root = Path::new(&env::var_os("TENSILE_SHARED_DATA").unwrap()).join("hiptensor-cases/test");
-    let kinds = [
-        ("03_reduction", reductions as fn(&Value) -> _),
-        ("02_permutation", permutations),
-        ("01_contraction", contractions),
-    ];
-    let mut found = vec![];
-    for (folder, read) in kinds {
-        // Operations that come to the same addresses share their kernels, so one of them stands for all.
-        let mut cases = HashMap::<Key, (Operation, Vec<[Scalar; 3]>)>::new();
-        let files = walkdir::WalkDir::new(root.join(folder)).sort_by_file_name().into_iter().flatten();
-        for entry in files.filter(|entry| entry.file_type().is_file()) {
-            let file: Value = serde_yaml::from_slice(&fs::read(entry.path()).unwrap()).unwrap();
-            let scalars = scalars(&file);
-            for (operation, count, limit) in read(&file) {
-                let (_, known) =
-                    cases.entry((squeezed(operation.clone()), count, limit)).or_insert((operation, vec![]));
-                known.extend(scalars.iter().filter(|it| !known.contains(it)).collect_vec());
-            }
-        }
-        let mut cases = cases.into_iter().sorted_by_cached_key(|(key, _)| format!("{key:?}")).collect_vec();
-        if device(0).info().emulated {
-            cases.retain(|((operation, ..), _)| operation.extents().unwrap().values().product::<u64>() <= SMALL);
-        }
-        let (total, sampled) = (cases.len(), cases.len().min(sample_size(30)));
-        fastrand::Rng::with_seed(1).shuffle(&mut cases);
-        assert!(sampled > 0);
-        let done = AtomicUsize::new(0);
-        let check = |(case, ((_, count, limit), (operation, scalars))): (usize, &(Key, (Operation, Vec<_>)))| {
-            let faults = faults(case, operation, *count, *limit, scalars);
-            faults.iter().for_each(|fault| println!("{fault}"));
-            let done = done.fetch_add(1, Ordering::Relaxed) + 1;
-            if done == sampled || done.is_multiple_of(200) {
-                println!("{folder}: {done} of {total} distinct operations checked");
-            }
-            faults
-        };
-        found.par_extend(cases[..sampled].par_iter().enumerate().flat_map(check));
-    }
-    assert_none(found);
+fn shared_hiptensor_contractions_match_the_reference() {
+    check("01_contraction", contractions);
+}
+
+#[test]
+#[ignore = "needs TENSILE_SHARED_DATA"]
+fn shared_hiptensor_permutations_match_the_reference() {
+    check("02_permutation", permutations);
+}
+
+#[test]
+#[ignore = "needs TENSILE_SHARED_DATA"]
+fn shared_hiptensor_reductions_match_the_reference() {
+    check("03_reduction", reductions);
 }

@@ -1,6 +1,6 @@
 //! Tensor operations on the emulator, or on the device that `TENSILE_TEST_DEVICE` names.
 //!
-//! `TENSILE_TEST_CASES` sets the size of the samples.
+//! `TENSILE_TEST_CASES` sets the size of the samples, and `TENSILE_TEST_SHARD=I/N` takes one part of hipTensor's.
 
 mod configs;
 mod hiptensor;
@@ -11,6 +11,7 @@ mod refusals;
 
 use std::{env, sync::Arc};
 
+use itertools::Itertools;
 use tensile_compile::Cache;
 use tensile_core::Scalar;
 use tensile_device::Device;
@@ -35,16 +36,24 @@ fn sample_size(usual: usize) -> usize {
 }
 
 fn options() -> Options {
-    Options { cache: Some(Cache::at(env!("CARGO_TARGET_TMPDIR"))), ..Options::default() }
+    let folder = env::var_os("TENSILE_CACHE_DIR").unwrap_or(env!("CARGO_TARGET_TMPDIR").into());
+    Options { cache: Some(Cache::at(folder)), ..Options::default() }
 }
 
 /// Checks the model's `count` favourites within a limit on workspace, and says what is wrong with them.
 fn faults(case: usize, operation: &Operation, count: usize, limit: u64, scalars: &[[Scalar; 3]]) -> Vec<String> {
-    let (device, options) =
-        (device(case), Options { choice: Choice::Measure(count), workspace_limit: limit, ..options() });
+    faults_of_all(case, operation, &[(count, limit)], scalars)
+}
+
+/// The same for several counts and limits. A plan that they share is checked once.
+fn faults_of_all(case: usize, operation: &Operation, ways: &[(usize, u64)], scalars: &[[Scalar; 3]]) -> Vec<String> {
+    let device = device(case);
     let fault = |cause: String| format!("case {case} on {}: {cause}\n{operation:?}", device.info().name);
-    let plans = match Plan::candidates(&device, operation, &options) {
-        Ok(plans) => plans,
+    let candidates = |&(count, workspace_limit): &(usize, u64)| {
+        Plan::candidates(&device, operation, &Options { choice: Choice::Measure(count), workspace_limit, ..options() })
+    };
+    let plans = match ways.iter().map(candidates).flatten_ok().collect::<Result<Vec<_>, _>>() {
+        Ok(plans) => plans.into_iter().unique_by(|plan| plan.description().to_owned()).collect_vec(),
         Err(error) => return vec![fault(error.to_string())],
     };
     let trial = Trial::new(&*device, operation, plans.iter().map(Plan::workspace_bytes).max().unwrap()).unwrap();

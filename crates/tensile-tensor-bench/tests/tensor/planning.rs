@@ -59,6 +59,27 @@ fn every_tensor_has_its_own_layout_and_scalars_count_in_bf16() {
 }
 
 #[test]
+fn with_alpha_zero_the_inputs_are_not_read() {
+    for (case, expression) in ["ik,kj->ij", "ik,kl,lj->ij", "ikj->ij"].into_iter().enumerate() {
+        let (device, plain) = (device(case), einsum(expression, "i:20 j:20 k:12 l:10", F32));
+        let holding = |value: f32| Buffer::holding(&*device, &value.to_le_bytes().repeat(20 * 20 * 12)).unwrap();
+        for (addend, expected) in [(None, 0.0_f32), (Some(plain.output.clone()), 6.0)] {
+            let plan = Plan::new(device.clone(), &Operation { addend, ..plain.clone() }, &options()).unwrap();
+            let ([input, output], workspace) = ([f32::NAN, 3.0].map(holding), holding(f32::NAN));
+            let arguments = Arguments {
+                addend: output.address(),
+                scalars: [0.0, 2.0, 0.0].map(Into::into),
+                workspace: workspace.address(),
+                workspace_bytes: workspace.bytes(),
+                ..Arguments::new(&[input.address(); 3], output.address())
+            };
+            plan.run(&arguments, Default::default()).unwrap();
+            assert_eq!(output.read().unwrap()[..4 * 400], expected.to_le_bytes().repeat(400), "{expression}");
+        }
+    }
+}
+
+#[test]
 fn offsets_beyond_4_gib_are_reached() {
     let device = device(0);
     let far = |extents: &[u64]| Tensor { strides: vec![1, 1 << 26], ..Tensor::packed(F32, extents) };
