@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 fn main() -> std::io::Result<()> {
     let mut hasher = DefaultHasher::new();
-    for folder in ["src", "../tensile-codegen/src", "../tensile-core/src"] {
+    for folder in ["src", "../tensile-codegen/src", "../tensile-core/src", "../../dist/logic"] {
         println!("cargo::rerun-if-changed={folder}");
         for entry in walkdir::WalkDir::new(folder).sort_by_file_name() {
             let entry = entry?;

@@ -688,7 +688,7 @@ typedef struct {
 } tensile_einsum;
 
 /**
- * A tensor operation's memory on the device, and its scalars.
+ * A tensor operation's memory on the device, and its scalars. A tensor whose scalar is 0 is not read, and may be NULL.
  */
 typedef struct {
   /**
@@ -708,8 +708,8 @@ typedef struct {
    */
   const void *c;
   /**
-   * The addend. Like an element-wise input, it is not read if its scalar is 0, and it may be the output if it has
-   * the same type and layout. Nothing else may overlap the output.
+   * The addend. Like an element-wise input, it may be the output if it has the same type and layout. Nothing else
+   * may overlap the output.
    */
   const void *addend;
   /**

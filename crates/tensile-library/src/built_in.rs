@@ -23,14 +23,33 @@ const SMALL_TILES: [[u32; 2]; 2] = [[64, 64], [32, 32]];
 /// The m and n of a fallback's rows.
 const SIDES: [u64; 7] = [32, 128, 256, 512, 1024, 2048, 4096];
 
+fn files_of(gpu: &str) -> impl Iterator<Item = &'static str> {
+    SHIPPED.iter().rev().filter(move |(path, _)| path.split('/').next() == Some(gpu)).map(|&(_, text)| text)
+}
+
+/// The solutions that were tuned on `target` itself, for `problem` or a type that takes the same time.
+pub fn tuned(problem: ProblemType, target: Target) -> Result<Vec<Entry>> {
+    let tuned: Vec<Logic> = files_of(target.gpu.name).map(Logic::parse).try_collect()?;
+    Ok(nearest(&tuned, &problem).map_or(vec![], |logic| retyped(logic, problem, target).solutions))
+}
+
+fn form(ty: &ProblemType) -> (u32, Batching, Fusion) {
+    (ty.dest.bytes(), ty.batching, ty.fusion)
+}
+
+/// The logic whose kernels are most like those of `problem`, among those that take the same time.
+fn nearest<'a>(tuned: &'a [Logic], problem: &ProblemType) -> Option<&'a Logic> {
+    let kind = |ty: &ProblemType| (ty.a.bytes(), ty.a.is_integer(), ty.compute, ty.xf32, ty.k_contiguous());
+    let alike = tuned.iter().filter(|logic| kind(&logic.problem) == kind(problem));
+    alike.min_by_key(|logic| (form(&logic.problem) != form(problem), logic.problem.fusion))
+}
+
 /// The tuned logic that serves any of `targets`, with what other problem types can borrow from it.
 pub(crate) fn shipped(targets: &[Target], options: &Options) -> Result<Vec<File>> {
-    let files_of =
-        |gpu: &'static str| SHIPPED.iter().rev().filter(move |(path, _)| path.split('/').next() == Some(gpu));
     let lenders = targets.iter().filter_map(|target| lender(target.gpu, |gpu| files_of(gpu).next().is_some()));
     let mut files = Vec::new();
     for gpu in lenders.unique() {
-        let tuned: Vec<Logic> = files_of(gpu.name).map(|(_, text)| Logic::parse(text)).try_collect()?;
+        let tuned: Vec<Logic> = files_of(gpu.name).map(Logic::parse).try_collect()?;
         let borrowed = borrow_for_other_types(&tuned, gpu.into(), options);
         let file = |logic: Logic| File { name: format!("built-in {}", logic.file_name()), logic };
         files.extend(tuned.into_iter().chain(borrowed).map(file));
@@ -42,12 +61,9 @@ pub(crate) fn shipped(targets: &[Target], options: &Options) -> Result<Vec<File>
 ///
 /// Each borrower costs as many kernels as its lender, so the less usual ones come only where [`Options::only`] asks.
 fn borrow_for_other_types(tuned: &[Logic], target: Target, options: &Options) -> Vec<Logic> {
-    let kind = |ty: &ProblemType| (ty.a.bytes(), ty.a.is_integer(), ty.compute, ty.xf32, ty.k_contiguous());
-    let form = |ty: &ProblemType| (ty.dest.bytes(), ty.batching, ty.fusion);
     let lacking = wanted_types(target, options).filter(|ty| tuned.iter().all(|logic| logic.problem != *ty));
     let borrow = |problem: ProblemType| {
-        let alike = tuned.iter().filter(|logic| kind(&logic.problem) == kind(&problem));
-        let lender = alike.min_by_key(|logic| (form(&logic.problem) != form(&problem), logic.problem.fusion))?;
+        let lender = nearest(tuned, &problem)?;
         let is_wanted = form(&lender.problem) == form(&problem) || !options.only.is_empty();
         is_wanted.then(|| retyped(lender, problem, target)).filter(|logic| !logic.solutions.is_empty())
     };

@@ -110,7 +110,12 @@ impl<'a> Oracle<'a> {
 
     /// The result at the output's `coordinates`, and its tolerance. `value` reads an element, given its offset and its
     /// tensor's place in [`Operation::tensors`].
-    pub fn element(&self, coordinates: &[u64], scalars: [Scalar; 3], value: impl Fn(usize, i64) -> Complex64) -> (Complex64, f64) {
+    pub fn element(
+        &self,
+        coordinates: &[u64],
+        scalars: [Scalar; 3],
+        value: impl Fn(usize, i64) -> Complex64,
+    ) -> (Complex64, f64) {
         let Self { operation: operation @ Operation { kind, inputs, addend, output }, .. } = self;
         let scalars = scalars.map(|scalar| Complex64::new(scalar.re, scalar.im));
         let tensors: Vec<_> = operation.tensors().map(|(_, tensor)| tensor).collect();

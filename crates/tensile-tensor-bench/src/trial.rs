@@ -102,8 +102,7 @@ impl<'a> Trial<'a> {
     /// Runs a plan. Gives its relative error, or says how it is wrong.
     pub fn check(&self, plan: &Plan, scalars: [Scalar; 3]) -> Result<std::result::Result<f64, String>> {
         let (Self { device, operation, oracle, .. }, stored) = (self, &self.stored[self.stored.len() - 1]);
-        let (output, format) =
-            (&operation.output, format(operation.output.ty));
+        let (output, format) = (&operation.output, format(operation.output.ty));
         device.fill(stored.buffer.address(), POISON, stored.buffer.bytes())?;
         device.fill(self.workspace.address(), POISON, self.workspace.bytes())?;
         // A tensor whose scalar is zero must not be read.

@@ -27,7 +27,8 @@ impl Operation {
 
         let tensor = |tensor: &Tensor| {
             let kept = tensor.dimensions().filter(|&it| is_kept(tensor, it));
-            let dimensions = kept.map(|(label, extent, stride)| (renamed(label), extent, stride * i64::from(extent > 1)));
+            let dimensions =
+                kept.map(|(label, extent, stride)| (renamed(label), extent, stride * i64::from(extent > 1)));
             let (labels, extents, strides) = dimensions.sorted().multiunzip();
             let padding = tensor.padding.iter().map(|Padding { labels, inside }| {
                 let [x, y] = labels.map(renamed);

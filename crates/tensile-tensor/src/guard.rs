@@ -76,8 +76,8 @@ impl Guard {
             let alike = output.labels.iter().all(|&label| tensor.stride(label) == output.stride(label));
             let scalar = operation.scalar_of(role);
             let is_summed = matches!(role, Role::Input(_)) && !matches!(operation.kind, Kind::Elementwise(_));
-            let in_place = role == Role::Output
-                || (!is_summed && alike && tensor.ty == output.ty && tensor.padding.is_empty());
+            let in_place =
+                role == Role::Output || (!is_summed && alike && tensor.ty == output.ty && tensor.padding.is_empty());
             Rule { role, span: tensor.span(), alignment: tensor.alignment.into(), scalar, in_place }
         });
         Self { rules: if output.volume() > 0 { rules.collect() } else { vec![] }, real: !output.ty.is_complex() }

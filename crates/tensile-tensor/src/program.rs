@@ -72,7 +72,12 @@ pub fn gemm_record(solution: &Solution, target: Target) -> Result<(Gemm, Record)
 
 impl Compiled {
     /// Compiles each of `recipes`, side by side.
-    pub(crate) fn all(recipes: &[Recipe], unweighted: Option<&Recipe>, target: Target, compiler: &Compiler) -> Result<Vec<Self>> {
+    pub(crate) fn all(
+        recipes: &[Recipe],
+        unweighted: Option<&Recipe>,
+        target: Target,
+        compiler: &Compiler,
+    ) -> Result<Vec<Self>> {
         let compile = |&Step { ref method, places, factors, .. }: &Step| {
             let made_to_measure = |kernel: tensile_codegen::Kernel, geometry| {
                 let Geometry { groups: [groups, ..], threads, shared_bytes, overlap, .. } = geometry;
@@ -89,7 +94,9 @@ impl Compiled {
                     (call, [gemm.build()].into_iter().chain(helpers).collect())
                 }
             };
-            Ok(CompiledStep { code: compiler.compile(&print(&kernels, target))?, call, places, factors })
+            // Apart, a GEMM's helpers are compiled once for all plans.
+            let sources = kernels.chunks(1).map(|kernel| print(kernel, target)).collect_vec();
+            Ok(CompiledStep { code: compiler.compile_all(&sources)?, call, places, factors })
         };
         let steps = |recipe: &Recipe| recipe.steps.par_iter().map(compile).collect::<Result<Vec<_>>>();
         let mut all: Vec<_> = recipes.par_iter().chain(unweighted).with_max_len(1).map(steps).collect::<Result<_>>()?;

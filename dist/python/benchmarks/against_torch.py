@@ -2,8 +2,9 @@
 
     python3 against_torch.py --suite tccg:float16,float32,float64 transpose streams --csv times.csv
 
-Each time is the median of single calls between two events. Before each call a read of twice the L2's size empties the
-cache, and keeps the GPU busy while Python queues the call. Plans are made first, by processes that make one at a time.
+Each time is the median of single calls between two events. Before each call a read of four times the L2's size empties
+the cache. The GPU waits while Python queues the calls, so the host's time is left out on both sides. Plans are made
+first, by processes that make one at a time.
 """
 
 import argparse
@@ -72,6 +73,7 @@ def read_case(row: dict[str, str]) -> Case:
 
 def microseconds(work: Work, scratch: Any, samples: int = 5) -> float:
     events = [[torch.cuda.Event(enable_timing=True) for _ in range(2)] for _ in range(samples)]
+    torch.cuda._sleep(4_000_000)
     for start, stop in events:
         scratch.sum()
         start.record()
@@ -134,8 +136,9 @@ def main() -> None:
         suite, _, types = selection.partition(":")
         path = Path(suite) if suite.endswith(".csv") else args.folder / f"{suite}.csv"
         table = list(csv.DictReader(line for line in path.read_text("utf-8-sig").splitlines() if line[:1] != "#"))
-        runs += [(path.stem, dtype, table) for dtype in (types or "float32").split(",")]
-    # NVRTC takes locks, so threads would wait for each other.
+        for dtype in (types or "float32").split(","):
+            lacking = ("max", "min") if "complex" in dtype else ()
+            runs.append((path.stem, dtype, [row for row in table if not row.get("operation", "").endswith(lacking)]))
     with ProcessPoolExecutor(args.jobs, multiprocessing.get_context("spawn")) as pool:
         planning = [[pool.submit(plan, row, dtype) for row in table] for _, dtype, table in runs]
 

@@ -52,15 +52,19 @@ def batched(chance: Random) -> Row:
     return product(chance, sides[0], sides[1], sides[2], batch=extent(chance, 2e6 / size**2, 3e7 / size**2))
 
 
-def contraction(chance: Random) -> Row:
+def contraction(chance: Random, least: int = 8) -> Row:
     letters, extents, parts = iter(ascii_lowercase), {}, []
     for count, most in [(chance.randint(1, 3), most) for most in (1e5, 1e4, 1e4)] + [(chance.choice([0, 0, 1]), 64)]:
-        side = extent(chance, 8, most) ** (1 / max(count, 1))
+        side = extent(chance, min(least, most / 8), most) ** (1 / max(count, 1))
         parts.append("".join(next(letters) for _ in range(count)))
         extents |= {letter: extent(chance, max(side / 2, 2), side * 2) for letter in parts[-1]}
     m, n, k, batch = parts
     a, b, d = (shuffled(chance, own + batch) for own in (m + k, n + k, m + n))
     return "", f"{a},{b}->{d}", extents
+
+
+def large(chance: Random) -> Row:
+    return contraction(chance, 200)
 
 
 def triple(chance: Random) -> Row:
@@ -77,6 +81,7 @@ def stream(chance: Random) -> Row:
     forms = [
         ("reduce add", f"{letters}->{some}"),
         ("reduce max", f"{letters}->{''.join(sorted(some))}"),
+        ("map add", f"{letters}->{letters[-1]}{shuffled(chance, letters[:-1])}"),
         ("map mul", f"{letters},{some}->{letters}"),
         ("map add", f"{letters},{shuffled(chance, letters)}->{letters}"),
     ]
@@ -98,7 +103,7 @@ def main() -> None:
     args = parser.parse_args()
     chance, writer = Random(args.seed), csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(["id", "operation", "expression", "extents"])
-    for draw in matmul, small, thin, batched, contraction, triple, stream:
+    for draw in matmul, small, thin, batched, contraction, large, triple, stream:
         for number in range(1, args.each + 1):
             operation, text, extents = fitting(chance, draw)
             listed = " ".join(f"{letter}:{size}" for letter, size in extents.items())

@@ -9,7 +9,7 @@ use super::{
     Binary, Digit, Nest, Sweep, SweepShape, Unary, Walk,
     exchange::{Exchange, Side},
     io::Io,
-    sweep::strip,
+    sweep::{Corner, strip},
     walk::greatest_divisor,
 };
 use crate::{
@@ -87,10 +87,20 @@ impl Combiner {
         if nest.larger_input().is_some() {
             b.count(slice, sweep.shape.boxes(nest, true) as u32, sweep.shape.slices, |index| {
                 let origin = origin.iter().zip(sweep.origin(index, true)).map(|(&x, y)| x + y).collect_vec();
-                let terms = targets.iter().zip(self.terms(sweep, io, &origin)).into_group_map();
-                for (target, parts) in &partials {
-                    let total = self.op.apply(get(parts), self.op.reduce(&terms[target]));
-                    parts.iter().zip(total.parts()).for_each(|(part, value)| part.set(value));
+                let add = |is_whole| {
+                    let terms = self.terms(sweep, io, Corner { origin: &origin, is_whole });
+                    let terms = targets.iter().zip(terms).into_group_map();
+                    for (target, parts) in &partials {
+                        let total = self.op.apply(get(parts), self.op.reduce(&terms[target]));
+                        parts.iter().zip(total.parts()).for_each(|(part, value)| part.set(value));
+                    }
+                };
+                // With a guard on each load, NVIDIA's compiler runs out of predicates and waits for the loads in turn.
+                let cut = sweep.ragged().filter(|&axis| is_summed(nest, axis) && !b.is_amd());
+                let fits = cut.map(|axis| (origin[axis] + sweep.shape.tile[axis]).le(nest.modes[axis].extent));
+                match fits.reduce(|x, y| x & y).filter(|_| sweep.shape.boxes(nest, true) > 1) {
+                    Some(is_whole) => b.branch(is_whole, || add(true), || add(false)),
+                    None => add(false),
                 }
                 if sweep.is_staged() {
                     b.barrier();
@@ -127,15 +137,15 @@ impl Combiner {
         b.when(thread.lt(self.results.threads()), || {
             let left = self.thinning.as_ref().map_or(self.sharers, |(left, _)| *left);
             let finish =
-                |local: Vec<Val<'b>>| (sweep.place(io, origin, &local[..extra]), vec![gather(&local, left, 1)]);
+                |local: Vec<Val<'b>>| (sweep.place(io, origin.into(), &local[..extra]), vec![gather(&local, left, 1)]);
             let sums = self.results.places(extra + 1, thread).into_iter().map(finish).collect_vec();
             io.store_sums(strip(&self.results), &sums);
         });
     }
 
     /// What each element that a thread loads from a box adds to its result.
-    fn terms<'b>(&self, sweep: &Sweep, io: &Io<'b>, origin: &[Val<'b>]) -> Vec<Number<'b>> {
-        let (inputs, identity) = (sweep.fetch(io, origin), Number::constant(io.b, io.compute, self.op.identity()));
+    fn terms<'b>(&self, sweep: &Sweep, io: &Io<'b>, corner: Corner<'_, 'b>) -> Vec<Number<'b>> {
+        let (inputs, identity) = (sweep.fetch(io, corner), Number::constant(io.b, io.compute, self.op.identity()));
         let zeros_suffice =
             self.op == Binary::Add && inputs.iter().all(|(input, _)| io.nest.element(*input).op == Unary::Identity);
         let round = |(round, place): (usize, super::io::Place<'b>)| {
@@ -144,6 +154,6 @@ impl Combiner {
             let inside = place.inside | io.b.bool(zeros_suffice && inputs.len() == 1);
             products.into_iter().flatten().map(move |term| term.zip(identity, |x, y| inside.select(x, y)))
         };
-        sweep.places(io, origin, &sweep.walk).into_iter().enumerate().flat_map(round).collect()
+        sweep.places(io, corner, &sweep.walk).into_iter().enumerate().flat_map(round).collect()
     }
 }

@@ -105,6 +105,20 @@ struct Staged {
     base: u32,
 }
 
+/// Where a box starts.
+#[derive(Clone, Copy)]
+pub(super) struct Corner<'a, 'b> {
+    pub origin: &'a [Val<'b>],
+    /// Whether it is known not to overhang any summed mode.
+    pub is_whole: bool,
+}
+
+impl<'a, 'b> From<&'a [Val<'b>]> for Corner<'a, 'b> {
+    fn from(origin: &'a [Val<'b>]) -> Self {
+        Self { origin, is_whole: false }
+    }
+}
+
 /// The plan of one such kernel.
 #[derive(Clone, Debug)]
 pub struct Sweep {
@@ -164,7 +178,7 @@ impl Sweep {
         let (origin, slice) = (self.origin(group, false), group / self.shape.boxes(&self.nest, false) as u32);
         io.select_slice(slice);
         match (self.formula, &self.combiner) {
-            (Formula::Map(ops), _) => self.map(&io, &origin, ops),
+            (Formula::Map(ops), _) => self.map(&io, origin[..].into(), ops),
             (_, combiner) => combiner.iter().for_each(|combiner| combiner.reduce(self, &io, &origin, slice)),
         }
         b.finish(self.shared_bytes, 1)
@@ -192,21 +206,26 @@ impl Sweep {
         origin
     }
 
-    /// The place at `local` coordinates in the box at `origin`.
-    pub(super) fn place<'b>(&self, io: &Io<'b>, origin: &[Val<'b>], local: &[Val<'b>]) -> Place<'b> {
-        let ragged =
-            self.nest.modes.iter().enumerate().filter(|(axis, mode)| mode.extent % self.shape.tile[*axis] != 0);
-        ragged.fold(io.place(origin) + io.place(local), |place, (axis, mode)| {
-            place.only_if(local[axis].lt(io.b.u32(mode.extent) - origin[axis]))
+    /// The modes whose last box overhangs.
+    pub(super) fn ragged(&self) -> impl Iterator<Item = usize> {
+        (0..self.nest.modes.len()).filter(|&axis| !self.nest.modes[axis].extent.is_multiple_of(self.shape.tile[axis]))
+    }
+
+    /// The place at `local` coordinates in a box.
+    pub(super) fn place<'b>(&self, io: &Io<'b>, corner: Corner<'_, 'b>, local: &[Val<'b>]) -> Place<'b> {
+        let (Corner { origin, is_whole }, modes) = (corner, &self.nest.modes);
+        let guarded = self.ragged().filter(|&axis| !(is_whole && modes[axis].is_summed()));
+        guarded.fold(io.place(origin) + io.place(local), |place, axis| {
+            place.only_if(local[axis].lt(io.b.u32(modes[axis].extent) - origin[axis]))
         })
     }
 
     /// The places of a thread's vectors.
-    pub(super) fn places<'b>(&self, io: &Io<'b>, origin: &[Val<'b>], walk: &Walk) -> Vec<Place<'b>> {
+    pub(super) fn places<'b>(&self, io: &Io<'b>, corner: Corner<'_, 'b>, walk: &Walk) -> Vec<Place<'b>> {
         let active = io.b.thread().lt(walk.threads());
         walk.places(self.axes(), io.b.thread())
             .iter()
-            .map(|local| self.place(io, origin, local).only_if(active))
+            .map(|local| self.place(io, corner, local).only_if(active))
             .collect()
     }
 
@@ -215,12 +234,12 @@ impl Sweep {
     }
 
     /// Each input's stored elements, for each round of the main walk. All loads are issued before any is waited for.
-    pub(super) fn fetch<'b>(&self, io: &Io<'b>, origin: &[Val<'b>]) -> Vec<(Operand, Vec<Bytes<'b>>)> {
+    pub(super) fn fetch<'b>(&self, io: &Io<'b>, corner: Corner<'_, 'b>) -> Vec<(Operand, Vec<Bytes<'b>>)> {
         let (b, staging) = (io.b, |operand| self.staged.iter().find(|staged| staged.operand == operand));
         let load = |operand: Operand| {
             let walk = staging(operand).map_or(&self.walk, |staged| &staged.walk);
             let needed = if self.combiner.is_some() { b.bool(true) } else { io.scalars[operand as usize].is_nonzero() };
-            let places = self.places(io, origin, walk).into_iter();
+            let places = self.places(io, corner, walk).into_iter();
             (operand, places.map(|place| io.load(operand, place.only_if(needed), strip(walk))).collect_vec())
         };
         let mut inputs = Self::inputs(&self.nest, self.formula).map(load).collect_vec();
@@ -243,8 +262,8 @@ impl Sweep {
         inputs
     }
 
-    fn map<'b>(&self, io: &Io<'b>, origin: &[Val<'b>], ops: [Binary; 2]) {
-        let (inputs, places) = (self.fetch(io, origin), self.places(io, origin, &self.walk));
+    fn map<'b>(&self, io: &Io<'b>, corner: Corner<'_, 'b>, ops: [Binary; 2]) {
+        let (inputs, places) = (self.fetch(io, corner), self.places(io, corner, &self.walk));
         let store = |data: &dyn Fn(usize) -> Bytes<'b>| {
             (0..).zip(&places).for_each(|(round, &place)| io.store_raw(place, strip(&self.walk), &data(round)));
         };

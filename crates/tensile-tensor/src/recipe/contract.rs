@@ -8,7 +8,7 @@ use tensile_codegen::tensor::{Binary, Formula, Mode, Nest, Unary};
 use tensile_core::Operand::{self, *};
 
 use super::{
-    Kitchen, Recipe, Task,
+    Kitchen, Recipe, Task, gemm,
     machine::{self, Cycles},
 };
 use crate::program::{Factor, Location};
@@ -138,7 +138,9 @@ impl Kitchen<'_> {
             let Some((before, after)) = all(&before).zip(all(after.as_slice())) else { continue };
             // No one way may crowd the others out of a measurement.
             let some = Self { count: self.count - self.count / 4, ..*self };
-            let mains = some.tiled(&main).into_iter().chain(some.gemms(&main));
+            // A GEMM makes its own aligned copies, and its layouts differ less than their models' errors do.
+            let gemms = if through.contains(&true) && gemm::is_plain(&task.nest) { vec![] } else { some.gemms(&main) };
+            let mains = some.tiled(&main).into_iter().chain(gemms);
             recipes = self.best(recipes.into_iter().chain(mains.map(|main| before.clone().then(&main).then(&after))));
         }
         recipes

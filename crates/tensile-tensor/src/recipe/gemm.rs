@@ -1,4 +1,5 @@
-//! Hands a contraction that is a batched GEMM to sm_90's TMA kernels, which need matrices.
+//! Hands a contraction that is a batched GEMM to the solutions that were tuned on this GPU, if there are any. Their
+//! fitted cost models say how long they take.
 
 use std::{
     collections::HashMap,
@@ -6,28 +7,24 @@ use std::{
 };
 
 use itertools::Itertools;
-use tensile_codegen::{
-    search_space,
-    tensor::{Mode, Nest, Unary},
-};
+use tensile_codegen::tensor::{Mode, Nest, Unary};
 use tensile_core::{
-    Family, Multiply,
+    CostModel,
     Operand::{self, *},
-    Persistence, Placement, Problem, ProblemType, Solution, Target, Transpose,
+    Placement, Problem, ProblemType, Solution, Target, Transpose,
 };
-use tensile_select::{Request, catalogue::Record};
+use tensile_library::built_in;
+use tensile_select::{Pointers, Request, catalogue::Record};
 
 use super::{
     Kitchen, Method, Recipe, Task,
     contract::Part,
-    machine::{self, Cycles, Machine},
+    machine::{self, Cycles},
 };
 use crate::program::{Factor, gemm_record};
 
-/// Multiply-adds below which a kernel made to measure is as fast, and a search of GEMM kernels is not worth its time.
-const LEAST_WORK: f64 = 1e8;
-/// How much faster `wgmma` is than `mma.sync`.
-const WGMMA_GAIN: f64 = 1.65;
+/// Multiply-adds below which a kernel made to measure is as fast, and compiles sooner.
+const LEAST_WORK: f64 = 2e6;
 
 /// The GEMM that a nest is. One row or column mode more than a matrix has can serve as the batch.
 fn as_gemm(nest: &Nest) -> Option<Problem> {
@@ -41,10 +38,8 @@ fn as_gemm(nest: &Nest) -> Option<Problem> {
     let place = |operand: Operand, fast: Mode, slow: Mode| {
         let [one, ld, step] = [fast, slow, batch].map(|mode| u64::try_from(mode.strides[operand]).ok());
         let (element, strides) = (nest.element(operand), [one?, ld?, step?]);
-        let aligned =
-            element.alignment >= 16 && ((strides[1] | strides[2]) * u64::from(element.ty.bytes())).is_multiple_of(16);
         let plain = strides[0] == 1 && strides[1] >= fast.extent.into() && element.op == Unary::Identity;
-        (plain && (aligned || operand >= C)).then_some(Placement { strides, offset: 0 })
+        plain.then_some(Placement { strides, offset: 0 })
     };
     let either = |operand, fast, slow| {
         place(operand, fast, slow)
@@ -54,86 +49,75 @@ fn as_gemm(nest: &Nest) -> Option<Problem> {
     let ((a, trans_a), (b, trans_b), d) = (either(A, m, k)?, either(B, k, n)?, place(D, m, n)?);
     let dest = nest.element(D).ty;
     let c = nest.tensors[C].map_or(Some(d), |c| place(C, m, n).filter(|_| c.ty == dest))?;
-    let ty = ProblemType { dest, ..ProblemType::gemm(nest.element(A).ty, trans_a, trans_b) };
+    // The code that reads C would be half of what there is to compile.
+    let ty = ProblemType {
+        dest,
+        use_beta: nest.tensors[C].is_some(),
+        ..ProblemType::gemm(nest.element(A).ty, trans_a, trans_b)
+    };
     let [m, n, k, batch] = [m, n, k, batch].map(|mode| mode.extent.into());
-    Some(Problem { tensors: [a, b, c, d], ..Problem::packed(ty, m, n, k, batch) })
+    Some(Problem {
+        tensors: [a, b, c, d],
+        beta: f64::from(u8::from(ty.use_beta)).into(),
+        ..Problem::packed(ty, m, n, k, batch)
+    })
 }
 
-type Solutions = Arc<[(Solution, Record)]>;
+/// Whether a nest is a GEMM as it stands, with no row or column mode as its batch.
+pub(super) fn is_plain(nest: &Nest) -> bool {
+    [Part::Rows, Part::Columns].iter().all(|part| part.modes(nest, D).len() == 1) && as_gemm(nest).is_some()
+}
 
-/// The solutions that load by TMA. Listing them takes a while, so it is done once.
+type Solutions = Arc<[(Solution, Record, CostModel)]>;
+
+/// Reading the logic takes a while, so it is done once for each type.
 fn solutions(ty: ProblemType, target: Target) -> Solutions {
-    static KNOWN: LazyLock<Mutex<HashMap<ProblemType, Solutions>>> = LazyLock::new(Mutex::default);
+    static KNOWN: LazyLock<Mutex<HashMap<(ProblemType, String), Solutions>>> = LazyLock::new(Mutex::default);
     let list = || {
-        let recorded =
-            search_space(&ty, target).into_iter().filter_map(|it| Some((gemm_record(&it, target).ok()?.1, it)));
-        let mapped = recorded.filter(|(record, _)| record.extensions.as_ref().is_some_and(|it| it.copies.is_some()));
-        mapped.map(|(record, solution)| (solution, record)).collect()
+        let tuned = built_in::tuned(ty, target).expect("the built-in logic is sound").into_iter();
+        let recorded = tuned.filter_map(|it| Some((gemm_record(&it.solution, target).ok()?.1, it.cost?, it.solution)));
+        recorded.map(|(record, model, solution)| (solution, record, model)).collect()
     };
-    KNOWN.lock().unwrap_or_else(|poisoned| poisoned.into_inner()).entry(ty).or_insert_with(list).clone()
-}
-
-fn cycles(machine: &Machine, nest: &Nest, problem: &Problem, solution: &Solution) -> Cycles {
-    let (structure, cluster) = (solution.structure, solution.tuning.cluster.unwrap_or([1; 3]));
-    let ([rows, columns], size) = (structure.tile.map(f64::from), f64::from(problem.ty.a.bytes()));
-    let over_grid = solution.split.map_or(1, |split| split.count);
-    let slices = u64::from(over_grid * cluster[2]);
-    let along =
-        |length: u64, dim: usize| length.div_ceil(structure.tile[dim].into()).next_multiple_of(cluster[dim].into());
-    let groups = along(problem.m, 0) * along(problem.n, 1) * problem.batch * slices;
-    let k = (problem.k.div_ceil(structure.depth.into()).div_ceil(slices) * u64::from(structure.depth)) as f64;
-    let rate = match structure.multiply {
-        Multiply::Matrix { shape, .. } if shape.m == 64 => WGMMA_GAIN * machine.multiply_rate(problem.ty.a, true),
-        multiply => 0.95 * machine.multiply_rate(problem.ty.a, matches!(multiply, Multiply::Matrix { .. })),
-    };
-    let stored = rows * columns * f64::from(problem.ty.dest.bytes());
-    let loaded = (rows / f64::from(cluster[1]) + columns / f64::from(cluster[0])) * k * size;
-    let group = Cycles {
-        // Smaller tiles spend more of their time on reading operands.
-        issue: rows * columns * k / rate * (1.0 + 5.0 / rows + 5.0 / columns),
-        // A short sum cannot hide the stores, nor the start of a work group that does not stay.
-        local: stored / 8.0 + if solution.persistence == Persistence::Off { 3000.0 } else { 1500.0 },
-        cache: (loaded / 1.5 + stored) / Machine::CACHE_RATE,
-        ..Cycles::default()
-    };
-    let partials = if over_grid > 1 { 2.0 * f64::from(over_grid * problem.ty.compute.bytes()) } else { 0.0 };
-    let traffic =
-        nest.operands().map(|operand| machine::bytes(nest, operand)).sum::<f64>() + partials * nest.volume(D) as f64;
-    Cycles {
-        latency: Cycles::LAUNCH * if over_grid > 1 { 2.0 } else { 1.0 },
-        ..machine.spread(group, groups, 1, 1.25 * traffic)
-    }
+    let mut known = KNOWN.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+    known.entry((ty, target.to_string())).or_insert_with(list).clone()
 }
 
 impl Kitchen<'_> {
     pub(super) fn gemms(&self, task: &Task) -> Vec<Recipe> {
-        let worthwhile =
-            |problem: &Problem| self.machine.family == Family::Hopper && problem.flops() >= 2.0 * LEAST_WORK;
-        let Some(problem) = as_gemm(&task.nest).filter(worthwhile) else { return vec![] };
+        let Some(problem) = as_gemm(&task.nest).filter(|it| it.flops() >= 2.0 * LEAST_WORK) else { return vec![] };
         let (hardware, solutions) = (tensile_runtime::hardware(self.info), solutions(problem.ty, self.info.target));
-        let request = Request::new(problem).with_workspace(u64::MAX);
-        let usable = solutions.iter().filter(|(_, record)| record.refusal(&request, &hardware).is_none());
-        self.best(usable.map(|(solution, record)| {
+        // The worst addresses that the tensors may have need the most workspace.
+        let worst = |it: Operand| (it as u64) << 32 | task.nest.tensors[it].map_or(0, |it| u64::from(it.alignment));
+        let pointers = Pointers { tensors: Operand::ALL.map(worst), ..Pointers::default() };
+        let (request, units) = (Request::new(problem).with_workspace(u64::MAX).at(&pointers), self.machine.units);
+        let usable = solutions.iter().filter(|(_, record, _)| record.refusal(&request, &hardware).is_none());
+        let usable = usable.map(|it @ (.., model)| (it, model.predict(&problem, units))).collect_vec();
+        // A model is wary of times beyond those that it has seen. That ranks GEMMs, but is no reason to avoid them all.
+        let Some(&((.., model), wary)) = usable.iter().min_by(|x, y| x.1.total_cmp(&y.1)) else { return vec![] };
+        let discount = model.total(&model.terms(&problem, units)) / wary;
+        // On shapes unlike those that it has seen, it may promise more than the memory can deliver.
+        let bytes = task.nest.operands().map(|operand| machine::bytes(&task.nest, operand)).sum();
+        let scale = (Cycles::PER_MICROSECOND * f64::from(discount))
+            .max(1.15 * self.machine.memory_cycles(bytes) / f64::from(wary));
+
+        self.best(usable.into_iter().map(|((solution, record, _), time)| {
             let (mut task, needed) = (task.clone(), record.workspace_bytes(&request, &hardware));
             let scratch = if needed > 0 { task.allocate(needed) } else { 0 };
-            if task.nest.tensors[C].is_none() {
+            if !problem.ty.use_beta {
                 (task.places[C], task.factors[2]) = (task.places[D], Factor::Zero);
             }
             let Problem { ty, m, n, k, batch, .. } = problem;
-            let ([rows, columns], depth) = (solution.structure.tile, solution.structure.depth);
+            let ([rows, columns], depth, tuning) = (solution.structure.tile, solution.structure.depth, solution.tuning);
             let description = format!(
-                "gemm {rows}x{columns}x{depth} sizes={m}x{n}x{k}{}{}*{batch} cluster={} slices={}",
+                "gemm {rows}x{columns}x{depth} sizes={m}x{n}x{k}{}{}*{batch} cluster={} slices={}{}",
                 ty.trans_a,
                 ty.trans_b,
-                solution.tuning.cluster.unwrap_or([1; 3]).iter().format("x"),
-                solution.split.map_or(1, |split| split.count)
+                tuning.cluster.unwrap_or([1; 3]).iter().format("x"),
+                solution.split.map_or(1, |split| split.count),
+                if tuning.stream_k { " streamed" } else { "" }
             );
-            let cycles = cycles(&self.machine, &task.nest, &problem, solution);
-            task.by(
-                Method::Gemm { solution: solution.clone().into(), problem: problem.into(), scratch },
-                description,
-                cycles,
-            )
+            let method = Method::Gemm { solution: solution.clone().into(), problem: problem.into(), scratch };
+            task.by(method, description, Cycles { issue: scale * f64::from(time), ..Cycles::default() })
         }))
     }
 }

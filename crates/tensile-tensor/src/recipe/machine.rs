@@ -23,6 +23,8 @@ pub struct Cycles {
 impl Cycles {
     /// What any kernel takes.
     pub const LAUNCH: f64 = 3000.0;
+    /// On an H200 under load.
+    pub const PER_MICROSECOND: f64 = 1750.0;
 
     /// The resources overlap, but not perfectly.
     pub fn total(&self) -> f64 {

@@ -5,7 +5,7 @@
 //! | [`sweep`] | boxes for permutations, element-wise operations and reductions |
 //! | [`contract`] | which tensors of a contraction to reorder in the workspace first, if any |
 //! | [`tiles`] | tiles, and orders of modes, for contracting in place |
-//! | [`gemm`] | sm_90's TMA kernels, for what has become a batched GEMM |
+//! | [`gemm`] | the GPU's tuned solutions, for what has become a batched GEMM |
 
 mod contract;
 mod gemm;
@@ -45,12 +45,13 @@ impl Task {
     }
 
     /// Replaces a tensor by `copies` in the workspace, with the modes in `order`. With a `pitch`, the stride that
-    /// follows that many of them is rounded up to 16 bytes, as TMA needs.
+    /// follows that many of them is rounded up to 16 bytes, as TMA needs, or to whole lines if it is long.
     fn relocate(&mut self, operand: Operand, ty: DataType, order: &[usize], pitch: Option<usize>, copies: u32) {
         self.nest.modes.iter_mut().for_each(|mode| mode.strides[operand] = 0);
-        let mut stride = 1_u64;
+        let (mut stride, size) = (1_u64, u64::from(ty.bytes()));
         for (index, &mode) in order.iter().enumerate() {
-            stride = stride.next_multiple_of(if pitch == Some(index) { 16 / u64::from(ty.bytes()) } else { 1 });
+            let unit = if stride.saturating_mul(size) >= 512 { 128 } else { 16 };
+            stride = stride.next_multiple_of(if pitch == Some(index) { unit / size } else { 1 });
             self.nest.modes[mode].strides[operand] = stride as i64;
             stride *= u64::from(self.nest.modes[mode].extent);
         }
