@@ -624,6 +624,28 @@ typedef struct {
 } tensile_launch;
 
 /**
+ * Zeros at the ends of a sliding window, as a convolution has.
+ *
+ * Two of an input's modes step along one dimension of its memory. An element is zero, and is not read, unless their
+ * part of its offset (index times stride, added up) is at least `start` and below `end`. The input's address is still
+ * that of the element whose indices are all 0, so it lies `start` elements before the first that exists.
+ */
+typedef struct {
+  /**
+   * The two modes.
+   */
+  int32_t modes[2];
+  /**
+   * In elements.
+   */
+  int64_t start;
+  /**
+   * In elements.
+   */
+  int64_t end;
+} tensile_padding;
+
+/**
  * Describes a tensor, without its address.
  */
 typedef struct {
@@ -659,6 +681,14 @@ typedef struct {
    * Applied to each element: of an input first, and of the output last.
    */
   tensile_unary op;
+  /**
+   * An input's paddings, no two of which share a mode. They need workspace.
+   */
+  const tensile_padding *paddings;
+  /**
+   * Their number.
+   */
+  size_t padding_count;
 } tensile_tensor;
 
 /**
@@ -1063,6 +1093,17 @@ tensile_status tensile_tensor_plan_new(const tensile_device *device,
                                        uint32_t flags,
                                        uint64_t workspace_limit,
                                        tensile_tensor_plan **plan);
+
+/**
+ * Loads an operation's plan from a library that `tensile tune` built, such as "OUT/library". It needs no compiler.
+ *
+ * The operation must have the types, extents, strides and paddings that were tuned, and an addend if that had one.
+ * Its modes may have any names and order. The status is TENSILE_NO_SOLUTION if the library has no such plan.
+ */
+tensile_status tensile_tensor_plan_load(const tensile_device *device,
+                                        const tensile_operation *operation,
+                                        const char *folder,
+                                        tensile_tensor_plan **plan);
 
 /**
  * Waits for the device, and frees a plan.

@@ -3,7 +3,7 @@
 use std::{ffi::c_char, mem::MaybeUninit, slice};
 
 use strum::VariantArray;
-use tensile_tensor::{Binary, Einsum, Kind, Label, Operation, Role, Tensor, Unary};
+use tensile_tensor::{Binary, Einsum, Kind, Label, Operation, Padding, Role, Tensor, Unary};
 
 use crate::{
     ffi::{check_struct_size, enumeration, output, release, required, sized, text},
@@ -19,6 +19,9 @@ impl From<tensile_tensor::Error> for Failure {
             Invalid(_) | Workspace { .. } => TENSILE_INVALID_ARGUMENT,
             Unsupported(_) => TENSILE_UNSUPPORTED,
             Compile(_) => TENSILE_COMPILER_ERROR,
+            Absent { .. } => TENSILE_NO_SOLUTION,
+            Io(..) => TENSILE_IO_ERROR,
+            Corrupt(..) => TENSILE_CORRUPT_FILE,
         };
         Self(status, error.to_string())
     }
@@ -73,6 +76,22 @@ pub enum tensile_binary {
     TENSILE_BINARY_MIN = 3,
 }
 
+/// Zeros at the ends of a sliding window, as a convolution has.
+///
+/// Two of an input's modes step along one dimension of its memory. An element is zero, and is not read, unless their
+/// part of its offset (index times stride, added up) is at least `start` and below `end`. The input's address is still
+/// that of the element whose indices are all 0, so it lies `start` elements before the first that exists.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct tensile_padding {
+    /// The two modes.
+    pub modes: [i32; 2],
+    /// In elements.
+    pub start: i64,
+    /// In elements.
+    pub end: i64,
+}
+
 /// Describes a tensor, without its address.
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -93,6 +112,10 @@ pub struct tensile_tensor_info {
     pub alignment: u32,
     /// Applied to each element: of an input first, and of the output last.
     pub op: MaybeUninit<tensile_unary>,
+    /// An input's paddings, no two of which share a mode. They need workspace.
+    pub paddings: *const tensile_padding,
+    /// Their number.
+    pub padding_count: usize,
 }
 
 /// A computation on tensors of fixed shapes. It keeps a copy of their descriptions.
@@ -122,6 +145,11 @@ unsafe fn tensor(given: *const tensile_tensor_info, role: Role, labelled: bool) 
         if !given.strides.is_null() {
             tensor.strides = array(given.strides, rank, "strides")?.into();
         }
+        if given.padding_count > rank / 2 {
+            return Err(invalid(format_args!("{role} has {} paddings for {rank} dimensions", given.padding_count)));
+        }
+        let padding = |it: &tensile_padding| Padding { labels: it.modes.map(Label), inside: it.start..it.end };
+        tensor.padding = array(given.paddings, given.padding_count, &name("paddings"))?.iter().map(padding).collect();
         let op = Unary::VARIANTS[enumeration(given.op, tensile_unary::from_repr, &name("op"))? as usize];
         Ok(Tensor { op, alignment: if given.alignment == 0 { tensor.alignment } else { given.alignment }, ..tensor })
     }

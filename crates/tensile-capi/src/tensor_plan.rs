@@ -7,11 +7,11 @@ use std::{
 
 use tensile_core::Scalar;
 use tensile_device::Stream;
-use tensile_tensor::{Arguments, Choice, Options, Plan};
+use tensile_tensor::{Arguments, Choice, Library, Options, Plan};
 
 use crate::{
     device::tensile_device_handle,
-    ffi::{c_string, output, release, required, sized},
+    ffi::{c_string, output, path, release, required, sized},
     operation::tensile_operation,
     status::{guard, invalid, tensile_status},
 };
@@ -25,6 +25,10 @@ pub const TENSILE_PLAN_NO_CACHE: u32 = 1 << 1;
 pub struct tensile_tensor_plan {
     plan: Plan,
     description: CString,
+}
+
+fn handle(plan: Plan) -> *mut tensile_tensor_plan {
+    Box::into_raw(Box::new(tensile_tensor_plan { description: c_string(plan.description()), plan }))
 }
 
 /// A tensor operation's memory on the device, and its scalars. A tensor whose scalar is 0 is not read, and may be NULL.
@@ -92,8 +96,29 @@ pub unsafe extern "C" fn tensile_tensor_plan_new(
         }
         let choice = if flags & TENSILE_PLAN_MEASURE != 0 { Choice::MEASURED } else { Choice::Model };
         let cache = Options::default().cache.filter(|_| flags & TENSILE_PLAN_NO_CACHE == 0);
-        let plan = Plan::new(device.device.clone(), &operation.0, &Options { choice, workspace_limit, cache })?;
-        out.write(Box::into_raw(Box::new(tensile_tensor_plan { description: c_string(plan.description()), plan })));
+        let plan =
+            Plan::new(device.device.clone(), &operation.0, &Options { choice, workspace_limit, cache, forks: vec![] })?;
+        out.write(handle(plan));
+        Ok(())
+    })
+}
+
+/// Loads an operation's plan from a library that `tensile tune` built, such as "OUT/library". It needs no compiler.
+///
+/// The operation must have the types, extents, strides and paddings that were tuned, and an addend if that had one.
+/// Its modes may have any names and order. The status is TENSILE_NO_SOLUTION if the library has no such plan.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tensile_tensor_plan_load(
+    device: *const tensile_device_handle,
+    operation: *const tensile_operation,
+    folder: *const c_char,
+    plan: *mut *mut tensile_tensor_plan,
+) -> tensile_status {
+    // SAFETY: the header's contract.
+    guard(|| unsafe {
+        let (device, operation) = (required(device, "device")?, required(operation, "operation")?);
+        let (folder, out) = (path(folder).ok_or_else(|| invalid("folder is NULL"))?, output(plan, "plan")?);
+        out.write(handle(Library::at(folder).plan(&device.device, &operation.0)?));
         Ok(())
     })
 }

@@ -4,6 +4,7 @@
 //! whether a solution can be built: that is the generator's word.
 
 pub mod benchmark;
+pub mod convolution;
 mod error;
 pub mod log;
 pub mod logic;

@@ -13,9 +13,9 @@ use std::path::Path;
 use indexmap::IndexMap;
 use tensile_core::{Problem, ProblemType};
 
-pub use call::data_type;
+pub use call::{Fields, data_type};
 pub use rocblas::read_log;
-pub use table::{Row, read_rows, read_sizes};
+pub use table::{Row, for_each_row, read_rows, read_sizes};
 
 use crate::benchmark::{Case, MAX_SIZES};
 use crate::{Error, Result};

@@ -5,6 +5,7 @@
 use strum::{VariantArray, VariantNames};
 use tensile_core::{Activation, Batching, DataType, F16Alt, Fusion, ProblemType, Transpose};
 
+use crate::convolution::Convolution;
 use crate::yaml::{Kind, Node, Value};
 use crate::{Result, did_you_mean};
 
@@ -66,7 +67,7 @@ pub enum Operation {
 /// How A or B is indexed.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Input {
-    /// Its indices, fastest first (`IndexAssignments`). Empty for a convolution, whose config implies them.
+    /// Its indices, fastest first (`IndexAssignments`). A convolution's config implies them.
     pub indices: Vec<u8>,
     /// Summed indices that run backwards (`MirrorDims`).
     pub mirrored: Vec<u8>,
@@ -74,6 +75,14 @@ pub struct Input {
     pub constant_strides: Vec<[i64; 2]>,
     /// A free index, a summed index, and the zeros before and after (`ZeroPad`).
     pub zero_pads: Vec<[i64; 4]>,
+}
+
+impl Input {
+    /// The fixed stride of the dimension in this place, if it has one.
+    pub fn constant_stride(&self, place: usize) -> Option<i64> {
+        let index = i64::from(*self.indices.get(place)?);
+        self.constant_strides.iter().find(|pair| pair[0] == index).map(|pair| pair[1])
+    }
 }
 
 /// Everything that a `ProblemType` map says, which may be more than a GEMM.
@@ -87,8 +96,8 @@ pub struct Description {
     pub indices_c: u8,
     /// A and B.
     pub inputs: [Input; 2],
-    /// `ConvolutionConfig`, as written.
-    pub convolution: Value,
+    /// A convolution's `ConvolutionConfig`.
+    pub convolution: Option<Convolution>,
 }
 
 impl Description {
@@ -97,7 +106,7 @@ impl Description {
         let plain = self.inputs.iter().all(|input| input.mirrored.is_empty() && input.zero_pads.is_empty());
         let indices = gemm_indices([self.ty.trans_a, self.ty.trans_b].map(|it| it != Transpose::N), self.is_batched());
         let [a, b] = self.inputs.each_ref().map(|input| &input.indices);
-        if plain && self.indices_c <= 3 && [a, b] == indices.each_ref() {
+        if plain && self.convolution.is_none() && self.indices_c <= 3 && [a, b] == indices.each_ref() {
             Ok(self.ty)
         } else {
             Err(format!("this {} is not a plain GEMM", self.operation))
@@ -119,7 +128,7 @@ impl From<ProblemType> for Description {
     fn from(ty: ProblemType) -> Self {
         let indices = gemm_indices([ty.trans_a, ty.trans_b].map(|it| it != Transpose::N), true);
         let inputs = indices.map(|indices| Input { indices, ..Input::default() });
-        Self { ty, operation: Operation::Gemm, indices_c: 3, inputs, convolution: Value::Null }
+        Self { ty, operation: Operation::Gemm, indices_c: 3, inputs, convolution: None }
     }
 }
 
@@ -145,13 +154,17 @@ pub(crate) fn read_with(node: &Node, on_unknown: impl FnMut(&Node) -> Result<()>
     let flag = |key: &str, default| node.get(key).map_or(Ok(default), Node::bool);
 
     let operation = node.get("OperationType").map_or(Ok(Operation::Gemm), |it| word(it, Operation::VARIANTS))?;
-    let (indices_c, [indices_a, indices_b]) = match operation {
+    let written =
+        |(indices_c, [a, b]): (u8, [Vec<u8>; 2])| Ok((indices_c, [input(node, 'A', a)?, input(node, 'B', b)?]));
+    let mut convolution = None;
+    let (indices_c, inputs) = match operation {
         Operation::Gemm => {
-            let batched = flag("Batched", false)?;
-            (2 + u8::from(batched), gemm_indices([flag("TransposeA", false)?, flag("TransposeB", true)?], batched))
+            let (batched, transposes) =
+                (flag("Batched", false)?, [flag("TransposeA", false)?, flag("TransposeB", true)?]);
+            written((2 + u8::from(batched), gemm_indices(transposes, batched)))?
         }
-        Operation::TensorContraction => contraction_indices(node)?,
-        _ => node.require("ConvolutionConfig").map(|_| Default::default())?,
+        Operation::TensorContraction => contraction_indices(node).and_then(written)?,
+        _ => convolution.insert(Convolution::read(operation, node.require("ConvolutionConfig")?)?).indices(),
     };
     let [a, b] = data_types(node.require("DataType")?)?;
     let dest = node.get("DestDataType").map_or(Ok(a), data_type)?;
@@ -170,9 +183,9 @@ pub(crate) fn read_with(node: &Node, on_unknown: impl FnMut(&Node) -> Result<()>
         b,
         dest,
         compute,
-        trans_a: transpose(is_summed(&indices_a), "ComplexConjugateA")?,
-        trans_b: transpose(!is_summed(&indices_b), "ComplexConjugateB")?,
-        use_beta: flag("UseBeta", true)?,
+        trans_a: transpose(is_summed(&inputs[0].indices), "ComplexConjugateA")?,
+        trans_b: transpose(!is_summed(&inputs[1].indices), "ComplexConjugateB")?,
+        use_beta: flag("UseBeta", true)? && convolution.is_none(),
         batching: if flag("StridedBatched", true)? { Batching::Strided } else { Batching::PointerArray },
         initial_strides_ab: flag("UseInitialStridesAB", false)?,
         initial_strides_cd: flag("UseInitialStridesCD", false)?,
@@ -189,8 +202,6 @@ pub(crate) fn read_with(node: &Node, on_unknown: impl FnMut(&Node) -> Result<()>
     };
     let stored = |it| if it == DataType::Xf32 { DataType::F32 } else { it };
     let ty = ProblemType { b: stored(b), dest: stored(dest), compute: stored(compute), ..ty };
-    let inputs = [input(node, 'A', indices_a)?, input(node, 'B', indices_b)?];
-    let convolution = node.get("ConvolutionConfig").map_or(Value::Null, Node::value);
     Ok(Description { ty, operation, indices_c, inputs, convolution })
 }
 

@@ -5,7 +5,7 @@ use tensile_core::{DataType, Transpose};
 use tensile_tensor::{Kind, Label, Operation, Padding, Tensor, Unary};
 
 /// Its labels are the config's indices.
-pub fn from_config(Contraction { ty, extents, tensors: [a, b, c, d] }: &Contraction) -> Operation {
+pub fn from_config(Contraction { ty, extents, tensors: [a, b, c, d], .. }: &Contraction) -> Operation {
     let label = |index: u8| Label(index.into());
     let tensor = |Indexed { dimensions, windows }: &Indexed, ty: DataType, form: Transpose| Tensor {
         labels: dimensions.iter().map(|&(index, _)| label(index)).collect(),

@@ -5,7 +5,7 @@ use std::{cell::RefCell, collections::HashMap};
 use num_complex::Complex64;
 use tensile_core::{DataType, Fp8Format, Scalar};
 use tensile_reference::Format;
-use tensile_tensor::{Binary, Kind, Label, Operation, Padding, Unary};
+use tensile_tensor::{Binary, Kind, Label, Operation, Padding, Tensor, Unary};
 
 pub fn format(ty: DataType) -> Format {
     Format::new(ty, Fp8Format::Ocp)
@@ -77,6 +77,9 @@ pub struct Oracle<'a> {
     forms: Vec<(usize, Option<&'a Padding>)>,
     /// The extent of each summed index, and its stride in each of those.
     summed: Vec<(u64, Vec<i64>)>,
+    tensors: Vec<&'a Tensor>,
+    /// The stride of each of the output's indices in each form, and last in the addend.
+    kept: Vec<Vec<i64>>,
     /// The sums so far and their terms' squares, by the forms' first offsets. They serve any plan and any scalars.
     known: RefCell<HashMap<Vec<i64>, (Complex64, f64)>>,
 }
@@ -90,7 +93,12 @@ impl<'a> Oracle<'a> {
         let forms: Vec<_> = inputs.map(|(index, _)| (index, None)).chain(paddings).collect();
         let strides = |label| forms.iter().map(|&form| stride(operation, form, label)).collect();
         let summed = summed.map(|(label, extent)| (extent, strides(label))).collect();
-        Self { operation, forms, summed, known: RefCell::default() }
+        let along = |stride: &dyn Fn(Label) -> i64| operation.output.labels.iter().map(|&it| stride(it)).collect();
+        let in_addend = along(&|label| operation.addend.as_ref().map_or(0, |addend| addend.stride(label)));
+        let kept =
+            forms.iter().map(|&form| along(&|label| stride(operation, form, label))).chain([in_addend]).collect();
+        let tensors = operation.tensors().map(|(_, tensor)| tensor).collect();
+        Self { operation, forms, summed, tensors, kept, known: RefCell::default() }
     }
 
     /// The terms of each element.
@@ -116,13 +124,11 @@ impl<'a> Oracle<'a> {
         scalars: [Scalar; 3],
         value: impl Fn(usize, i64) -> Complex64,
     ) -> (Complex64, f64) {
-        let Self { operation: operation @ Operation { kind, inputs, addend, output }, .. } = self;
+        let Self { operation: Operation { kind, inputs, addend, output }, tensors, .. } = self;
         let scalars = scalars.map(|scalar| Complex64::new(scalar.re, scalar.im));
-        let tensors: Vec<_> = operation.tensors().map(|(_, tensor)| tensor).collect();
-        let start = |stride: &dyn Fn(Label) -> i64| {
-            output.labels.iter().zip(coordinates).map(|(&label, &at)| stride(label) * at as i64).sum::<i64>()
-        };
-        let starts: Vec<_> = self.forms.iter().map(|&form| start(&|label| stride(operation, form, label))).collect();
+        let start = |strides: &Vec<i64>| strides.iter().zip(coordinates).map(|(stride, &at)| stride * at as i64).sum();
+        let mut starts: Vec<i64> = self.kept.iter().map(start).collect();
+        let in_addend = starts.pop().unwrap_or_default();
         let read = |index: usize, offsets: &[i64]| {
             let mut paddings = self.forms.iter().zip(offsets).filter(|((input, _), _)| *input == index);
             let exists = paddings.all(|((_, padding), offset)| padding.is_none_or(|it| it.inside.contains(offset)));
@@ -131,7 +137,7 @@ impl<'a> Oracle<'a> {
         let scaled = |index: usize, scale: Complex64| match inputs.get(index) {
             _ if scale == Complex64::ZERO => scale,
             Some(_) => scale * read(index, &starts),
-            None => scale * apply(tensors[index].op, value(index, start(&|label| tensors[index].stride(label)))),
+            None => scale * apply(tensors[index].op, value(index, in_addend)),
         };
         let doubles = tensors.iter().any(|tensor| tensor.ty.real() == DataType::F64);
         let roundoff = format(if doubles { DataType::F64 } else { DataType::F32 }).roundoff();

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use itertools::Itertools;
+use tensile_config::log::for_each_row;
 use tensile_core::DataType;
 use tensile_tensor::{Binary, Einsum, Error, Kind, Label, Operation, Result, Tensor};
 
@@ -16,7 +17,7 @@ pub const SUITES: [(&str, &str); 3] = [
 /// One operation on dense tensors.
 #[derive(Clone, Debug)]
 pub struct Case {
-    /// Its expression, or its permutation and extents.
+    /// Its operation and expression, or its permutation and extents.
     pub name: String,
     /// What it computes.
     pub operation: Operation,
@@ -26,22 +27,34 @@ fn invalid(text: String) -> Error {
     Error::Invalid(text)
 }
 
+/// The items of a list that spaces, commas or semicolons divide.
+fn items(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|it: char| it.is_whitespace() || ",;".contains(it)).filter(|item| !item.is_empty())
+}
+
 fn numbers(text: &str) -> Result<Vec<u64>> {
-    text.split_whitespace().map(|it| it.parse().map_err(|_| invalid(format!("{it:?} is not a whole number")))).collect()
+    items(text).map(|it| it.parse().map_err(|_| invalid(format!("{it:?} is not a whole number")))).collect()
+}
+
+/// Reads pairs like `i:64` or `j = 32`.
+fn named_extents(text: &str) -> Result<HashMap<Label, u64>> {
+    let (text, mut extents) = (text.split([':', '=']).map(str::trim).join("="), HashMap::new());
+    for pair in items(&text) {
+        let parts =
+            pair.split_once('=').and_then(|(letter, extent)| letter.parse::<char>().ok().zip(extent.parse().ok()));
+        let (letter, extent) = parts.ok_or_else(|| invalid(format!("{pair:?} is not like i=64")))?;
+        if extents.insert(letter.into(), extent).is_some_and(|other| other != extent) {
+            return Err(invalid(format!("index '{letter}' has two extents")));
+        }
+    }
+    Ok(extents)
 }
 
 impl Case {
     /// `expression` is NumPy's, with the last index fastest, or TCCG's `C-A-B`, with the first. `extents` is like
     /// `i:64 j:32` or `i=64,j=32`. `operation` is empty, or `map` or `reduce` and an operator.
     pub fn new(operation: &str, expression: &str, extents: &str, ty: DataType) -> Result<Self> {
-        let extent = |pair: &str| {
-            let (letter, extent) = pair.split_once([':', '='])?;
-            Some((Label::from(letter.parse::<char>().ok()?), extent.parse::<u64>().ok()?))
-        };
-        let pairs = extents.split([' ', ',']).filter(|pair| !pair.is_empty());
-        let pairs = pairs.map(|pair| extent(pair).ok_or_else(|| invalid(format!("{pair:?} is not like i=64"))));
-        let extents: HashMap<_, _> = pairs.try_collect()?;
-
+        let (extents, operation) = (named_extents(extents)?, items(operation).join(" ").to_lowercase());
         let reversed = expression.chars().rev().collect::<String>();
         let text = match reversed.split('-').collect_tuple() {
             Some((b, a, c)) if !expression.contains('>') => format!("{a},{b}->{c}"),
@@ -66,8 +79,9 @@ impl Case {
             _ if inputs.len() == 1 => Kind::Reduction(Binary::Add),
             _ => Kind::Contraction,
         };
+        let name = format!("{operation} {expression}").trim_start().into();
         let operation = Operation { kind, inputs, addend: None, output: tensor(&einsum.output)? };
-        operation.validate().map(|()| Self { name: expression.into(), operation })
+        operation.validate().map(|()| Self { name, operation })
     }
 
     fn permutation(order: &str, extents: &str, ty: DataType) -> Result<Self> {
@@ -98,40 +112,28 @@ impl Case {
     }
 }
 
-#[derive(serde::Deserialize)]
-struct Row {
-    #[serde(default)]
-    operation: String,
-    expression: Option<String>,
-    permutation: Option<String>,
-    extents: String,
-}
-
-fn reader(table: &[u8]) -> csv::Reader<&[u8]> {
-    let table = table.strip_prefix("\u{feff}".as_bytes()).unwrap_or(table);
-    csv::ReaderBuilder::new().comment(Some(b'#')).trim(csv::Trim::All).from_reader(table)
-}
+/// A suite's table has one column of each of these.
+const COLUMNS: [&[&str]; 2] = [&["extents"], &["expression", "permutation"]];
 
 /// Whether a table is one of tensor operations.
 pub fn is_suite(table: &[u8]) -> bool {
-    reader(table).headers().is_ok_and(|headers| headers.iter().any(|header| header == "extents"))
+    // Only a missing header has no line.
+    !for_each_row(table, &[&COLUMNS.concat()], |_| Ok(())).is_err_and(|error| error.line.is_none())
 }
 
 /// The cases of a table with the columns `extents`, and `expression` or `permutation`.
 pub fn load_suite(table: &[u8], ty: DataType) -> Result<Vec<Case>> {
-    let unreadable = |error: csv::Error| invalid(error.to_string());
-    let mut reader = reader(table);
-    let headers = reader.headers().map_err(unreadable)?.clone();
-    let case = |record: csv::Result<csv::StringRecord>| {
-        let record = record.map_err(unreadable)?;
-        let Row { operation, expression, permutation, extents } =
-            record.deserialize(Some(&headers)).map_err(unreadable)?;
-        let case = match (expression, permutation) {
-            (Some(expression), _) => Case::new(&operation, &expression, &extents, ty),
-            (_, Some(order)) => Case::permutation(&order, &extents, ty),
-            _ => Err(invalid("it has no expression or permutation".into())),
+    let mut cases = vec![];
+    let read = for_each_row(table, &COLUMNS, |fields| {
+        let field = |name| fields.find(&[name]).map(|(_, value)| value);
+        let [operation, extents] = ["operation", "extents"].map(|name| field(name).unwrap_or_default());
+        let case = match (field("expression"), field("permutation")) {
+            _ if extents.is_empty() => Err(invalid("the row has no extents".into())),
+            (Some(expression), None) => Case::new(operation, expression, extents, ty),
+            (None, Some(order)) => Case::permutation(order, extents, ty),
+            _ => Err(invalid("a row needs either an expression or a permutation".into())),
         };
-        case.map_err(|error| invalid(format!("line {}: {error}", record.position().map_or(0, |it| it.line()))))
-    };
-    reader.records().map(case).collect()
+        case.map(|case| cases.push(case)).map_err(tensile_config::Error::new)
+    });
+    read.map(|()| cases).map_err(|error| invalid(error.to_string()))
 }

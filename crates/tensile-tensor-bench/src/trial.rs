@@ -1,5 +1,7 @@
 //! An operation's tensors on a device, filled so that the host knows every element without holding them all.
 
+use std::cell::Cell;
+
 use num_complex::Complex64;
 use tensile_core::Scalar;
 use tensile_device::{Buffer, Device};
@@ -68,11 +70,16 @@ pub struct Trial<'a> {
     stored: Vec<Stored<'a>>,
     workspace: Buffer<'a>,
     oracle: Oracle<'a>,
+    worst_error: Cell<f64>,
     /// Their addresses, and the scalars, which the caller may change.
     pub arguments: Arguments,
 }
 
 impl<'a> Trial<'a> {
+    /// Scalars that show if one of them is left out or taken for another.
+    pub const SCALARS: [Scalar; 3] =
+        [Scalar { re: 2.25, im: 0.0 }, Scalar { re: -0.5, im: 0.0 }, Scalar { re: 1.5, im: 0.0 }];
+
     /// Allocates and fills the tensors, with values that the operators take and that products do not run away on.
     pub fn new(device: &'a dyn Device, operation: &'a Operation, workspace_bytes: u64) -> Result<Self> {
         let (mut random, workspace) = (fastrand::Rng::with_seed(1), Buffer::new(device, workspace_bytes)?);
@@ -96,7 +103,20 @@ impl<'a> Trial<'a> {
             *arguments.address_mut(role) = memory.buffer.address() + memory.lead * u64::from(tensor.ty.bytes());
             stored.push(memory);
         }
-        Ok(Self { device, operation, stored, workspace, oracle: Oracle::new(operation), arguments })
+        Ok(Self {
+            device,
+            operation,
+            stored,
+            workspace,
+            oracle: Oracle::new(operation),
+            worst_error: Cell::default(),
+            arguments,
+        })
+    }
+
+    /// The largest error that a check has let pass, as a share of its tolerance.
+    pub fn worst_error(&self) -> f64 {
+        self.worst_error.get()
     }
 
     /// Runs a plan. Gives its relative error, or says how it is wrong.
@@ -119,13 +139,14 @@ impl<'a> Trial<'a> {
         let indices: Vec<_> = if is_whole { (0..volume).collect() } else { sample.chain([volume - 1]).collect() };
         let (mut errors, mut norms, mut bytes) = (0.0, 0.0, vec![0; format.bytes()]);
         let one_in = (indices.len() as u64).saturating_mul(terms).div_ceil(TERMS).clamp(1, volume.max(1));
+        let (mut coordinates, mut parts) = (vec![], vec![]);
         for (number, mut index) in indices.into_iter().enumerate() {
             let digit = |&extent: &u64| {
                 let digit = index % extent;
                 index /= extent;
                 digit
             };
-            let coordinates: Vec<_> = output.extents.iter().map(digit).collect();
+            coordinates.splice(.., output.extents.iter().map(digit));
             let offset: i64 = coordinates.iter().zip(&output.strides).map(|(&at, stride)| at as i64 * stride).sum();
             let start = stored.lead.wrapping_add_signed(offset) as usize * bytes.len();
             if is_whole {
@@ -137,11 +158,13 @@ impl<'a> Trial<'a> {
             if number > 0 && random.u64(..one_in) != 0 && bytes.iter().any(|&byte| byte != POISON) {
                 continue;
             }
-            let found = complex(&format.decode(&bytes).collect::<Vec<_>>());
+            parts.splice(.., format.decode(&bytes));
+            let found = complex(&parts);
             let (expected, tolerance) =
                 oracle.element(&coordinates, scalars, |tensor, offset| self.stored[tensor].value(offset));
             let error = (found - expected).norm();
             if error <= tolerance {
+                self.worst_error.set(self.worst_error.get().max(error / tolerance));
                 (errors, norms) = (errors + error * error, norms + expected.norm_sqr());
             } else if found.re != format.round(expected.re) && !(found.is_nan() && expected.is_nan()) {
                 return Ok(Err(format!("element {coordinates:?} is {found}, not {expected} ± {tolerance:.1e}")));

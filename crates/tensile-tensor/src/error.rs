@@ -1,5 +1,9 @@
 //! Why an operation was not planned or run.
 
+use std::{io, path::PathBuf};
+
+use tensile_core::Target;
+
 /// An error. Nothing has been written when one of the first three is returned.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -17,6 +21,20 @@ pub enum Error {
         /// What was offered.
         given: u64,
     },
+    /// A library has no plan for it.
+    #[error("{} has no plan for this operation on {target}", folder.display())]
+    Absent {
+        /// The library.
+        folder: PathBuf,
+        /// The device's GPU.
+        target: Target,
+    },
+    /// A library's file cannot be read or written.
+    #[error("{path}: {1}", path = .0.display())]
+    Io(PathBuf, io::Error),
+    /// It is not a plan that this release can read.
+    #[error("{path}: {1}", path = .0.display())]
+    Corrupt(PathBuf, String),
     /// A kernel could not be compiled.
     #[error(transparent)]
     Compile(#[from] tensile_compile::Error),

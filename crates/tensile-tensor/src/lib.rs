@@ -16,9 +16,11 @@
 //! ```
 
 mod canonical;
+mod compiled;
 mod einsum;
 mod error;
 mod guard;
+mod library;
 mod lower;
 mod operation;
 mod padding;
@@ -26,11 +28,12 @@ mod plan;
 mod program;
 mod recipe;
 
+pub use compiled::Compiled;
 pub use einsum::Einsum;
 pub use error::{Error, Result};
 pub use guard::Arguments;
+pub use library::{Entry, Library};
 pub use operation::{Kind, Label, Operation, Role, Tensor};
 pub use padding::Padding;
 pub use plan::{Choice, Options, Plan};
-pub use program::Compiled;
 pub use tensile_codegen::tensor::{Binary, Unary};

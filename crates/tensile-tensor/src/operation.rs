@@ -3,12 +3,13 @@
 use std::{collections::BTreeMap, fmt, ops::Range};
 
 use itertools::{Itertools, izip};
+use serde::{Deserialize, Serialize};
 use tensile_core::DataType;
 
 use crate::{Binary, Padding, Result, Unary, error::ensure};
 
 /// The name of an index: any number, which is shown as a letter if it is the code of one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Label(pub i32);
 
 impl From<char> for Label {
@@ -27,7 +28,7 @@ impl fmt::Display for Label {
 }
 
 /// A tensor as an operation sees it, without its address.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Tensor {
     /// Its elements.
     pub ty: DataType,
@@ -128,8 +129,19 @@ impl Tensor {
     }
 }
 
+impl fmt::Display for Tensor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { ty, labels, extents, strides, op, padding, .. } = self;
+        write!(f, "{ty} modes=[{}] extents={extents:?} strides={strides:?}", labels.iter().format(", "))?;
+        for Padding { labels: [x, y], inside } in padding {
+            write!(f, " padding=[{x}, {y}]:{inside:?}")?;
+        }
+        if *op == Unary::Identity { Ok(()) } else { write!(f, " op={op}") }
+    }
+}
+
 /// How the inputs make the output.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Kind {
     /// alpha · (the product of two or three inputs, summed over the indices that the output lacks) + beta · addend.
     Contraction,
@@ -141,7 +153,7 @@ pub enum Kind {
 }
 
 /// Which of an operation's tensors one is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Role {
     /// Counted from 0.
     Input(usize),
@@ -162,7 +174,7 @@ impl fmt::Display for Role {
 }
 
 /// One computation on tensors of fixed shapes.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Operation {
     /// Its formula.
     pub kind: Kind,
@@ -172,6 +184,12 @@ pub struct Operation {
     pub addend: Option<Tensor>,
     /// What it writes.
     pub output: Tensor,
+}
+
+impl fmt::Display for Operation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.tensors().map(|(role, tensor)| format!("{role}: {tensor}")).format("; "))
+    }
 }
 
 impl Operation {

@@ -10,7 +10,7 @@ use itertools::Itertools;
 use crate::{Label, Tensor, Unary};
 
 /// An input's elements are zero, and are not read, unless two indices' part of their offset lies in a range.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub struct Padding {
     /// The two indices.
     pub labels: [Label; 2],

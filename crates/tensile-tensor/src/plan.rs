@@ -3,14 +3,15 @@
 use std::{sync::Arc, time::Duration};
 
 use itertools::Itertools;
-use tensile_compile::{Cache, Compiler};
+use tensile_compile::Cache;
+use tensile_core::Structure;
 use tensile_device::{Buffer, Device, Info, Stream};
 
 use crate::{
-    Arguments, Error, Operation, Result,
+    Arguments, Compiled, Error, Operation, Result,
     guard::Guard,
     lower,
-    program::{Compiled, Program},
+    program::Program,
     recipe::{Kitchen, Recipe},
 };
 
@@ -26,7 +27,9 @@ pub enum Choice {
 
 impl Choice {
     /// A number of candidates that takes seconds.
-    pub const MEASURED: Self = Self::Measure(12);
+    pub const USUAL_COUNT: usize = 12;
+    /// Times that many.
+    pub const MEASURED: Self = Self::Measure(Self::USUAL_COUNT);
 }
 
 /// How to plan.
@@ -34,6 +37,8 @@ impl Choice {
 pub struct Options {
     /// The default is by model.
     pub choice: Choice,
+    /// Tiles that a measurement of a contraction tries as well, such as a config's.
+    pub forks: Vec<Structure>,
     /// The most workspace that the plan may need; the default is no limit.
     pub workspace_limit: u64,
     /// Where plans are kept; the default is [`Cache::user`].
@@ -42,7 +47,7 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        Self { choice: Choice::Model, workspace_limit: u64::MAX, cache: Cache::user() }
+        Self { choice: Choice::Model, forks: vec![], workspace_limit: u64::MAX, cache: Cache::user() }
     }
 }
 
@@ -52,8 +57,23 @@ pub struct Plan {
     program: Program,
 }
 
+impl Options {
+    /// The model's favourites, and then the forks that can be built.
+    pub(crate) fn recipes(&self, info: &Info, operation: &Operation) -> Result<Vec<Recipe>> {
+        let (count, forks) = match self.choice {
+            Choice::Model => (1, &[][..]),
+            Choice::Measure(count) => (count, &self.forks[..]),
+        };
+        let mut recipes = favourites(info, operation, count, self.workspace_limit)?;
+        for &fork in forks {
+            recipes.extend(lower::recipes(&Kitchen::new(info, 1, self.workspace_limit).only(fork), operation)?);
+        }
+        Ok(recipes.into_iter().unique_by(Recipe::to_string).collect())
+    }
+}
+
 /// The model's `count` favourites within a limit on workspace.
-fn recipes(info: &Info, operation: &Operation, count: usize, limit: u64) -> Result<Vec<Recipe>> {
+fn favourites(info: &Info, operation: &Operation, count: usize, limit: u64) -> Result<Vec<Recipe>> {
     operation.validate()?;
     let within = |limit| lower::recipes(&Kitchen::new(info, count.max(1), limit), operation);
     let recipes = within(limit)?;
@@ -67,18 +87,6 @@ fn recipes(info: &Info, operation: &Operation, count: usize, limit: u64) -> Resu
     })
 }
 
-impl Compiled {
-    /// All that [`Choice::Measure`] would choose from, the model's favourite first. It needs no device.
-    pub fn candidates(info: &Info, operation: &Operation, options: &Options) -> Result<Vec<Self>> {
-        let count = if let Choice::Measure(count) = options.choice { count } else { 1 };
-        let recipes = recipes(info, operation, count, options.workspace_limit)?;
-        let unweighted = lower::unweighted(&Kitchen::new(info, 1, 0), operation)?;
-        let compiler_options = tensile_compile::Options { cache: options.cache.clone(), ..Default::default() };
-        let compiler = Compiler::at_run_time(info.target, &compiler_options)?;
-        Self::all(&recipes, unweighted.as_ref(), info.target, &compiler)
-    }
-}
-
 fn encode(compiled: &Compiled) -> Vec<u8> {
     rmp_serde::to_vec_named(compiled).expect("plans are plain data")
 }
@@ -86,12 +94,12 @@ fn encode(compiled: &Compiled) -> Vec<u8> {
 impl Plan {
     /// The workspace that the model's favourite needs.
     pub fn workspace_estimate(info: &Info, operation: &Operation) -> Result<u64> {
-        Ok(recipes(info, operation, 1, u64::MAX)?[0].workspace_bytes)
+        Ok(favourites(info, operation, 1, u64::MAX)?[0].workspace_bytes)
     }
 
     /// The [descriptions](Self::description) of the model's `count` favourites, which needs no device or compiler.
     pub fn alternatives(info: &Info, operation: &Operation, count: usize, workspace_limit: u64) -> Result<Vec<String>> {
-        Ok(recipes(info, operation, count, workspace_limit)?.iter().map(Recipe::to_string).collect())
+        Ok(favourites(info, operation, count, workspace_limit)?.iter().map(Recipe::to_string).collect())
     }
 
     /// Finds the plan in the cache, or makes it.
@@ -102,7 +110,8 @@ impl Plan {
             Self::fastest(&device, operation, candidates)
         };
         let facts = (env!("TENSILE_GENERATOR"), name, target.to_string(), compute_units);
-        let key = format!("plan {facts:?} {:?} {} {operation:?}", options.choice, options.workspace_limit);
+        let key =
+            format!("plan {facts:?} {:?} {operation:?}", (options.choice, &options.forks, options.workspace_limit));
         let stored = options.cache.as_ref().map_or_else(make, |cache| cache.get_or_make(&[key.as_bytes()], make))?;
         Self::decode(&device, operation, &stored)
     }

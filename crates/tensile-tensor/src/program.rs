@@ -1,20 +1,18 @@
-//! A recipe compiled, as plain data that the cache can hold, and the same on a device.
+//! A compiled plan on a device.
 
 use std::sync::Arc;
 
 use itertools::Itertools;
-use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
-use tensile_codegen::{Gemm, helper, print, tensor::pack_arguments};
-use tensile_compile::Compiler;
-use tensile_core::{Problem, Scalar, Solution, Target, launch::Geometry};
+use tensile_codegen::tensor::pack_arguments;
+use tensile_core::{Problem, Scalar, launch::Geometry};
 use tensile_device::{Device, Function, Launch, Module, Stream};
 use tensile_select::{Hardware, Kernel, Pointers, Request, catalogue::Record};
 
 use crate::{
-    Arguments, Error, Result, Role,
+    Arguments, Result, Role,
+    compiled::{Call, Compiled, CompiledStep, gemm_record},
     error::ensure,
-    recipe::{Method, Recipe, Step},
 };
 
 /// Where a kernel finds one of its tensors.
@@ -34,81 +32,6 @@ pub enum Factor {
     One,
     /// From [`Arguments::scalars`].
     Given(usize),
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-enum Call {
-    /// A kernel that was made for this problem.
-    Tensor { name: String, groups: u32, threads: u32, shared_bytes: u32, overlap: bool },
-    /// A GEMM with its helpers, whose own workspace starts `scratch` bytes into ours.
-    Gemm { name: String, solution: Box<Solution>, problem: Box<Problem>, scratch: u64 },
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-struct CompiledStep {
-    #[serde(with = "serde_bytes")]
-    code: Vec<u8>,
-    call: Call,
-    places: [Location; 4],
-    factors: [Factor; 3],
-}
-
-/// A plan's kernels and launches, for one target but on no device.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Compiled {
-    steps: Vec<CompiledStep>,
-    /// What runs in their place if alpha is zero.
-    unweighted: Option<Vec<CompiledStep>>,
-    workspace_bytes: u64,
-    description: String,
-}
-
-/// The kernel of a GEMM solution, and how to launch it.
-pub fn gemm_record(solution: &Solution, target: Target) -> Result<(Gemm, Record)> {
-    let gemm = Gemm::resolve(solution, target).map_err(|rejection| Error::Unsupported(rejection.to_string()))?;
-    let record = Record::new(0, gemm.name(), solution, &gemm.interface(solution));
-    Ok((gemm, record))
-}
-
-impl Compiled {
-    /// Compiles each of `recipes`, side by side.
-    pub(crate) fn all(
-        recipes: &[Recipe],
-        unweighted: Option<&Recipe>,
-        target: Target,
-        compiler: &Compiler,
-    ) -> Result<Vec<Self>> {
-        let compile = |&Step { ref method, places, factors, .. }: &Step| {
-            let made_to_measure = |kernel: tensile_codegen::Kernel, geometry| {
-                let Geometry { groups: [groups, ..], threads, shared_bytes, overlap, .. } = geometry;
-                (Call::Tensor { name: kernel.name.clone(), groups, threads, shared_bytes, overlap }, vec![kernel])
-            };
-            let (call, kernels) = match method {
-                Method::Sweep(sweep) => made_to_measure(sweep.build(), sweep.geometry),
-                Method::Contraction(contraction) => made_to_measure(contraction.build(), contraction.geometry),
-                Method::Gemm { solution, problem, scratch } => {
-                    let (gemm, record) = gemm_record(solution, target)?;
-                    let helpers = record.helpers().into_iter().map(|it| helper(&it, target));
-                    let (solution, problem) = (solution.clone(), problem.clone());
-                    let call = Call::Gemm { name: gemm.name().into(), solution, problem, scratch: *scratch };
-                    (call, [gemm.build()].into_iter().chain(helpers).collect())
-                }
-            };
-            // Apart, a GEMM's helpers are compiled once for all plans.
-            let sources = kernels.chunks(1).map(|kernel| print(kernel, target)).collect_vec();
-            Ok(CompiledStep { code: compiler.compile_all(&sources)?, call, places, factors })
-        };
-        let steps = |recipe: &Recipe| recipe.steps.par_iter().map(compile).collect::<Result<Vec<_>>>();
-        let mut all: Vec<_> = recipes.par_iter().chain(unweighted).with_max_len(1).map(steps).collect::<Result<_>>()?;
-        let unweighted = all.split_off(recipes.len()).pop();
-        let whole = |(recipe, steps): (&Recipe, _)| Self {
-            steps,
-            unweighted: unweighted.clone(),
-            workspace_bytes: recipe.workspace_bytes,
-            description: recipe.to_string(),
-        };
-        Ok(recipes.iter().zip(all).map(whole).collect())
-    }
 }
 
 enum Launcher {

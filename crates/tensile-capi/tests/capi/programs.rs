@@ -40,14 +40,20 @@ fn run(command: &mut Command) -> String {
     stdout
 }
 
-/// Compiles a program as C99, and runs it on the library. Valgrind must find no error and no lost block.
+/// Compiles a program as C99.
 #[track_caller]
-fn run_clean(source: &str, args: &[&str]) -> String {
+fn compile(source: &str) -> PathBuf {
     let (source, mut compiler) = (in_crate(source), Command::new("cc"));
     let program = FOLDER.join(source.file_stem().unwrap());
     compiler.args(STRICT).args(["-std=c99", "-I"]).args([in_crate("include"), source, shared_library()]);
     run(compiler.args(["-lm", "-pthread", "-o"]).arg(&program));
-    let mut valgrind = Command::new("valgrind");
+    program
+}
+
+/// Runs one on the library. Valgrind must find no error and no lost block.
+#[track_caller]
+fn run_clean(source: &str, args: &[&str]) -> String {
+    let (program, mut valgrind) = (compile(source), Command::new("valgrind"));
     valgrind.args(["--quiet", "--error-exitcode=1", "--leak-check=full"]).env("LD_LIBRARY_PATH", &*FOLDER);
     valgrind.arg(format!("--suppressions={}", in_crate("tests/capi/loader.supp").display()));
     run(valgrind.arg(program).arg(FOLDER.join("library")).args(args))
@@ -62,12 +68,7 @@ fn gemm_example_gets_the_right_product() {
 #[test]
 #[cfg(feature = "emu")]
 fn contraction_example_gets_the_right_result() {
-    let (program, mut compiler) = (FOLDER.join("contraction"), Command::new("cc"));
-    compiler
-        .args(STRICT)
-        .args(["-std=c99", "-I"])
-        .args([in_crate("include"), in_crate("../../examples/c/contraction.c")]);
-    run(compiler.arg(shared_library()).arg("-o").arg(&program));
+    let program = compile("../../examples/c/contraction.c");
     let environment = [("LD_LIBRARY_PATH", &*FOLDER), ("TENSILE_CACHE_DIR", &*FOLDER)];
     assert!(run(Command::new(&program).arg("emu:gfx1100").envs(environment)).ends_with("\n0 wrong\n"));
 
@@ -75,6 +76,31 @@ fn contraction_example_gets_the_right_result() {
     let unknown = Command::new(&program).arg("emu:gfx9999").envs(environment).output().unwrap();
     assert_eq!(unknown.status.code(), Some(1));
     assert!(String::from_utf8(unknown.stderr).unwrap().contains("gfx9999"));
+}
+
+#[test]
+#[cfg(feature = "emu")]
+fn convolution_example_runs_a_tuned_plan_with_no_compiler() {
+    use tensile_tensor::{Compiled, Entry, Library};
+
+    let config = tensile_config::benchmark::Config::read(&in_crate("../../examples/configs/convolution.yaml"), &[]);
+    let operation = tensile_tensor_bench::from_config(&config.unwrap().groups[0].contractions[0]);
+    let (device, folder) = (tensile_runtime::open_device("emu:gfx942").unwrap(), tempfile::tempdir().unwrap());
+    let options = tensile_tensor::Options { cache: None, ..Default::default() };
+    let compiled = Compiled::candidates(device.info(), &operation, &options).unwrap().remove(0);
+    Library::at(&folder).add(device.info().target, &Entry { operation, compiled }).unwrap();
+
+    let program = compile("../../examples/c/convolution.c");
+    let on = |device: &str| {
+        let mut command = Command::new(&program);
+        command.arg(folder.path()).arg(device).env("LD_LIBRARY_PATH", &*FOLDER);
+        // The emulator needs LLVM, so the compiler is there, but it is made to fail.
+        command.env("TENSILE_COMPILER_FLAGS", "--no-such-flag").env("TENSILE_CACHE_DIR", &*FOLDER);
+        command
+    };
+    assert!(run(&mut on("emu:gfx942")).ends_with("\n0 wrong\n"));
+    let refusal = String::from_utf8(on("emu:gfx90a").output().unwrap().stderr).unwrap();
+    assert!(refusal.contains("has no plan for this operation on gfx90a"), "{refusal}");
 }
 
 #[test]

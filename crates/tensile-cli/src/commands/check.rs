@@ -61,7 +61,10 @@ fn check(file: &Path) -> Result<Verdict> {
         }
     };
     let groups = &config.groups;
-    let sizes: usize = groups.iter().map(|group| group.cases.len()).sum();
+    let sizes: usize = groups.iter().map(|group| group.cases.len() + group.contractions.len()).sum();
+    for contraction in groups.iter().flat_map(|group| &group.contractions) {
+        super::tune::contractions::operation(&config, contraction)?;
+    }
     let spaces = groups.iter().filter_map(|group| group.space.as_ref());
     let combinations = spaces.map(|space| space.written()).reduce(u128::saturating_add);
     let combinations = combinations.map(|count| format!("{count} combinations, ")).unwrap_or_default();

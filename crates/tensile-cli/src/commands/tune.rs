@@ -1,6 +1,6 @@
 //! `tensile tune`.
 
-mod contractions;
+pub mod contractions;
 mod options;
 mod report;
 mod session;
@@ -75,8 +75,7 @@ pub fn run(args: Args) -> Result<()> {
     let configs = args.configs()?;
     configs.iter().flat_map(|config| &config.warnings).for_each(warn);
     // Contractions are not shared out: the run that writes the results tunes them.
-    let planned =
-        if args.shard.is_none() { contractions::tune(&configs, options.device.first().copied(), out)? } else { 0 };
+    let planned = if args.shard.is_none() { contractions::tune(&configs, &args)? } else { 0 };
     if planned > 0 && configs.iter().flat_map(|config| &config.groups).all(|group| group.problem.is_err()) {
         return Ok(());
     }

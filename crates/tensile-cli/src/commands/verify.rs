@@ -1,5 +1,7 @@
 //! `tensile verify`.
 
+mod tensors;
+
 use std::collections::BTreeSet;
 use std::io::{Write, stdout};
 use std::path::{Path, PathBuf};
@@ -8,6 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use serde::Serialize;
 use tensile_core::{Target, Vendor};
+use tensile_library::MANIFEST;
 use tensile_runtime::DeviceName;
 use tensile_select::{Hardware, Library};
 use tensile_verify::{Options, Subject, Survey, Verdict, check_manifest};
@@ -19,7 +22,8 @@ use crate::progress::Progress;
 /// Run a library's kernels against the reference
 ///
 /// Checks that catalogues, manifest and code objects agree, then runs each distinct kernel on problems made for it: on
-/// a GPU if one matches, and otherwise on the emulator. It takes our libraries and AMD's.
+/// a GPU if one matches, and otherwise on the emulator. It takes our libraries, with their tensor
+/// plans, and AMD's.
 #[derive(clap::Args)]
 pub struct Args {
     /// The library's folder, or the folder that holds `library`
@@ -62,6 +66,8 @@ struct Report {
 struct GpuReport {
     arch: String,
     device: String,
+    /// Whether its solutions are tensor plans, not GEMMs.
+    tensor_plans: bool,
     solutions: usize,
     distinct_kernels: usize,
     passed: usize,
@@ -84,8 +90,13 @@ pub fn run(args: Args) -> Result<()> {
     let folder = &library_folder(&args.folder)?;
     let pool = rayon::ThreadPoolBuilder::new().num_threads(args.jobs.unwrap_or(0)).build()?;
     let (mut needed, mut gpus) = (BTreeSet::new(), Vec::new());
-    for target in args.targets(folder)? {
-        let gpu = pool.install(|| args.verify(folder, target, &mut needed));
+    let with_plans = tensors::targets(&args, folder)?;
+    let has_only_plans =
+        !with_plans.is_empty() && Library::architectures(folder).is_empty() && !folder.join(MANIFEST).exists();
+    let with_gemms = if has_only_plans { vec![] } else { args.targets(folder)? };
+    let gemms =
+        with_gemms.into_iter().map(|target| (target, pool.install(|| args.verify(folder, target, &mut needed))));
+    for (target, gpu) in gemms.chain(with_plans.into_iter().map(|it| (it, tensors::verify(&args, folder, it)))) {
         gpus.push(gpu.unwrap_or_else(|error| GpuReport {
             arch: target.to_string(),
             faults: vec![format!("{error:#}")],
@@ -173,6 +184,7 @@ impl Args {
         Ok(GpuReport {
             arch: target.to_string(),
             device: device.map(|device| device.info().name.clone()).unwrap_or_default(),
+            tensor_plans: false,
             solutions: survey.solutions,
             distinct_kernels,
             passed: count(|verdict| matches!(verdict, Verdict::Passed { .. })),
@@ -187,9 +199,7 @@ impl Args {
 impl Report {
     fn print(&self) -> std::io::Result<()> {
         let mut out = stdout().lock();
-        for GpuReport { arch, device, solutions, distinct_kernels, passed, failed, skipped, faults, kernels } in
-            &self.gpus
-        {
+        for gpu @ GpuReport { arch, device, solutions, passed, failed, skipped, faults, kernels, .. } in &self.gpus {
             faults.iter().try_for_each(|fault| writeln!(out, "{arch}: {fault}"))?;
             for KernelReport { name, solution, verdict, .. } in kernels {
                 match verdict {
@@ -202,7 +212,10 @@ impl Report {
                     }
                 }
             }
-            write!(out, "{arch}: {solutions} solutions, {distinct_kernels} kernels")?;
+            match gpu.tensor_plans {
+                true => write!(out, "{arch}: {solutions} tensor plans")?,
+                false => write!(out, "{arch}: {solutions} solutions, {} kernels", gpu.distinct_kernels)?,
+            }
             match device.is_empty() {
                 true => writeln!(out, ", none run")?,
                 false => writeln!(out, "; on {device}, {passed} passed, {failed} failed, {skipped} skipped")?,

@@ -22,8 +22,8 @@ const FIELDS: [&str; 6] = ["sizes", "count", "padStartA", "padEndA", "padStartB"
 pub(super) struct Shape {
     pub description: Description,
     pub problem: Result<ProblemType>,
-    /// The number of extents, where the type states it.
-    extents: Option<usize>,
+    /// The number of extents.
+    extents: usize,
 }
 
 /// One dimension of a range.
@@ -35,13 +35,13 @@ enum Axis {
 
 impl Shape {
     pub fn batched(problem: ProblemType) -> Self {
-        Self { description: problem.into(), problem: Ok(problem), extents: Some(4) }
+        Self { description: problem.into(), problem: Ok(problem), extents: 4 }
     }
 
     pub fn read(ty: &Node) -> Result<Self> {
         let description = problem_type::read(ty)?;
         let problem = description.gemm().map_err(|cause| ty.error(cause));
-        let extents = Some(description.index_count()).filter(|&count| count > 0);
+        let extents = description.index_count();
         Ok(Self { description, problem, extents })
     }
 
@@ -53,7 +53,7 @@ impl Shape {
         room: &mut usize,
     ) -> Result<(Vec<Case>, Vec<Contraction>)> {
         let Some(list) = list else {
-            let batch = if self.extents == Some(4) { ", [1]" } else { "" };
+            let batch = if self.extents == 4 { ", [1]" } else { "" };
             return self.cases(Some(&yaml::parse(format!("[Range: [[64, 64, 64, 512], 0{batch}]]"))?), globals, room);
         };
         let (mut cases, mut contractions) = (Vec::new(), Vec::new());
@@ -62,16 +62,22 @@ impl Shape {
                 let sizes = match entry.key() {
                     "Range" => self.range(entry, *room)?,
                     "Exact" => vec![self.exact(entry)?],
-                    // MinStride only sizes the buffers of AMD's client. Conv belongs to convolutions.
+                    // MinStride only sizes the buffers of AMD's client.
                     "MinStride" => continue,
-                    "Conv" if self.problem.is_err() => continue,
-                    _ => return Err(entry.unknown_key(["Range", "Exact", "MinStride"])),
+                    "Conv" => {
+                        let Description { ty, convolution, .. } = &self.description;
+                        let convolution = convolution.as_ref().ok_or_else(|| entry.error("this is no convolution"))?;
+                        *room = room.checked_sub(1).ok_or_else(|| too_many(entry))?;
+                        contractions.push(Contraction::of_convolution(*ty, convolution, entry)?);
+                        continue;
+                    }
+                    _ => return Err(entry.unknown_key(["Range", "Exact", "Conv", "MinStride"])),
                 };
                 *room = room.checked_sub(sizes.len()).ok_or_else(|| too_many(entry))?;
                 for size in sizes {
                     match self.problem {
                         Ok(ty) => cases.push(self.case(ty, &size, entry, globals)?),
-                        Err(_) => contractions.extend(Contraction::new(&self.description, &size, entry)?),
+                        Err(_) => contractions.push(Contraction::new(&self.description, &size, entry)?),
                     }
                 }
             }
@@ -91,7 +97,7 @@ impl Shape {
             }
         };
         let numbers = list.list()?;
-        let extents = self.extents.unwrap_or(numbers.len());
+        let extents = self.extents;
         if ![extents, extents + LEADING.len()].contains(&numbers.len()) {
             return Err(list.expected(format!("{extents} sizes, or {extents} and 4 leading dimensions")));
         }
@@ -104,7 +110,7 @@ impl Shape {
 
     fn range(&self, entry: &Node, room: usize) -> Result<Vec<Vec<u64>>> {
         let written = entry.list()?;
-        let extents = self.extents.unwrap_or(written.len());
+        let extents = self.extents;
         let (mut axes, mut count) = (Vec::new(), 1);
         for item in written.iter().take(extents + LEADING.len()) {
             let axis = Axis::read(item, written, room / count)?;
@@ -137,7 +143,7 @@ impl Shape {
     }
 
     fn case(&self, ty: ProblemType, size: &[u64], entry: &Node, globals: &Globals) -> Result<Case> {
-        let (extents, leading) = size.split_at(self.extents.unwrap_or(size.len()));
+        let (extents, leading) = size.split_at(self.extents);
         let mut problem = match *extents {
             [m, n, k] => Problem::packed(ty, m, n, k, 1),
             [m, n, batch, k] => Problem::packed(ty, m, n, k, batch),
@@ -146,10 +152,13 @@ impl Shape {
         for (operand, &ld) in LEADING.into_iter().zip(leading) {
             problem.set_leading_dimension(operand, ld.max(problem.tensors[operand].strides[1]));
         }
-        for (operand, list) in Operand::ALL.into_iter().zip(STRIDES).filter_map(|(it, key)| Some((it, entry.get(key)?)))
-        {
-            let given = list.ints::<i64>()?;
-            let given = |index: usize| given.get(index).and_then(|&stride| u64::try_from(stride).ok());
+        for (operand, key) in Operand::ALL.into_iter().zip(STRIDES) {
+            let listed = entry.get(key).map_or(Ok(vec![]), Node::ints::<i64>)?;
+            let fixed = |place: usize| self.description.inputs.get(operand as usize)?.constant_stride(place);
+            let given = |place: usize| u64::try_from(fixed(place).or(listed.get(place).copied())?).ok();
+            if (0..3).all(|place| given(place).is_none()) {
+                continue;
+            }
             let [rows, columns] = problem.stored_shape(operand);
             let element = given(0).unwrap_or(1);
             let column = given(1).unwrap_or(problem.tensors[operand].strides[1].max(element.saturating_mul(rows)));

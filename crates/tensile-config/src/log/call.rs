@@ -34,7 +34,7 @@ pub(super) fn is_named(name: &str, wanted: &str) -> bool {
 }
 
 /// Names and values, as they were written.
-pub(super) struct Fields<'a>(pub Vec<(&'a str, &'a str)>);
+pub struct Fields<'a>(pub(super) Vec<(&'a str, &'a str)>);
 
 impl<'a> Fields<'a> {
     /// The first field that has one of `names` and is not empty.
@@ -62,7 +62,7 @@ impl<'a> Fields<'a> {
         size.map(u64::from).ok_or_else(|| Error::new(format!("{name} is missing")))
     }
 
-    pub fn data_type(&self, names: &[&str]) -> Result<Option<DataType>> {
+    pub(super) fn data_type(&self, names: &[&str]) -> Result<Option<DataType>> {
         self.read(names, "a type such as f32, f16 or bf16", data_type)
     }
 
@@ -77,13 +77,13 @@ impl<'a> Fields<'a> {
     }
 
     /// The strided-batched type with these inputs, and the transposes that the fields give.
-    pub fn problem_type(&self, input: DataType) -> Result<ProblemType> {
+    pub(super) fn problem_type(&self, input: DataType) -> Result<ProblemType> {
         let trans_a = self.transpose(&["transa", "transposea"], input)?;
         Ok(ProblemType::gemm(input, trans_a, self.transpose(&["transb", "transposeb"], input)?))
     }
 
     /// The call that the fields describe.
-    pub fn case(&self, ty: ProblemType) -> Result<Case> {
+    pub(super) fn case(&self, ty: ProblemType) -> Result<Case> {
         let batch = self.number::<u32>(&["batch", "batchcount", "batches", "batchsize"])?.unwrap_or(1);
         let mut problem = Problem::packed(ty, self.size("m")?, self.size("n")?, self.size("k")?, batch.into());
         let names = [("lda", "stridea"), ("ldb", "strideb"), ("ldc", "stridec"), ("ldd", "strided")];

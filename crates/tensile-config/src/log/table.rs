@@ -23,12 +23,17 @@ pub fn read_sizes(table: &[u8], types: &[DataType], workload: &mut Workload) -> 
 
 /// Reads each row once for each of `types` or, if there are none, with the type in its `dtype` column.
 pub fn read_rows(table: &[u8], types: &[DataType]) -> Result<Vec<Row>> {
+    let mut rows = Vec::new();
+    for_each_row(table, &[&["m"], &["n"], &["k"]], |fields| add_row(fields, types, &mut rows)).map(|()| rows)
+}
+
+/// Visits the rows of any table, whose header is the first line that has one name from each of `columns`.
+pub fn for_each_row(table: &[u8], columns: &[&[&str]], mut visit: impl FnMut(&Fields<'_>) -> Result<()>) -> Result<()> {
     let text = String::from_utf8_lossy(table).replace("\r\n", "\n").replace('\r', "\n");
-    let (titles, delimiter) = find_header(&text)?;
+    let (titles, delimiter) = find_header(&text, columns)?;
     let body = text.splitn(titles + 1, '\n').last().unwrap_or_default();
     let mut reader = reader(body, delimiter);
     let header = reader.headers().map_err(Error::new)?.clone();
-    let mut rows = Vec::new();
     for record in reader.records() {
         let record = record.map_err(Error::new)?;
         // The reader's own count stops before any blank lines that lead the record.
@@ -44,10 +49,9 @@ pub fn read_rows(table: &[u8], types: &[DataType]) -> Result<Vec<Row>> {
                 Error::new(format!("the row has more than the header's {} columns", header.len())).at_line(line)
             );
         }
-        add_row(&Fields(header.iter().zip(&record).collect()), types, &mut rows)
-            .map_err(|error| error.at_line(line))?;
+        visit(&Fields(header.iter().zip(&record).collect())).map_err(|error| error.at_line(line))?;
     }
-    Ok(rows)
+    Ok(())
 }
 
 fn add_row(fields: &Fields<'_>, types: &[DataType], rows: &mut Vec<Row>) -> Result<()> {
@@ -70,14 +74,16 @@ fn reader(text: &str, delimiter: u8) -> csv::Reader<&[u8]> {
     csv::ReaderBuilder::new().delimiter(delimiter).flexible(true).trim(csv::Trim::All).from_reader(text.as_bytes())
 }
 
-/// The number of lines above the one that names m, n and k, and the delimiter with which it does.
-fn find_header(text: &str) -> Result<(usize, u8)> {
-    let names_sizes = |line: &str, delimiter: u8| {
-        ["m", "n", "k"].iter().all(|size| line.split(char::from(delimiter)).any(|name| is_named(name, size)))
+/// The number of lines above the one that names the `columns`, and the delimiter with which it does.
+fn find_header(text: &str, columns: &[&[&str]]) -> Result<(usize, u8)> {
+    let names_all = |line: &str, delimiter: u8| {
+        let has = |wanted: &&str| line.split(char::from(delimiter)).any(|name| is_named(name, wanted));
+        columns.iter().all(|names| names.iter().any(has))
     };
-    let header = |(index, line)| Some((index, b",;\t|".iter().copied().find(|&it| names_sizes(line, it))?));
-    text.split('\n')
-        .enumerate()
-        .find_map(header)
-        .ok_or_else(|| Error::new("no line is a header with the columns m, n and k"))
+    let header = |(index, line)| Some((index, b",;\t|".iter().copied().find(|&it| names_all(line, it))?));
+    text.split('\n').enumerate().find_map(header).ok_or_else(|| {
+        let names: Vec<_> = columns.iter().map(|names| names.join(" or ")).collect();
+        let (last, others) = names.split_last().expect("a table has columns");
+        Error::new(format!("no line is a header with the columns {} and {last}", others.join(", ")))
+    })
 }

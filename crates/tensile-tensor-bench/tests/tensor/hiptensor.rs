@@ -15,9 +15,9 @@ use rayon::prelude::*;
 use serde::de::DeserializeOwned;
 use serde_yaml::Value;
 use tensile_core::{DataType, Scalar};
-use tensile_tensor::{Binary, Kind, Label, Operation, Tensor};
+use tensile_tensor::{Binary, Choice, Compiled, Kind, Label, Operation, Options, Plan, Tensor};
 
-use crate::{assert_none, faults_of_all, sample_size};
+use crate::{assert_none, device, faults_of, options, sample_size};
 
 /// An operation, how many of its plans to check, and the limit on workspace.
 type Key = (Operation, usize, u64);
@@ -126,40 +126,56 @@ fn listed(folder: &str, read: fn(&Value) -> Vec<Key>) -> Vec<Listed> {
     all
 }
 
-fn check(folder: &str, read: fn(&Value) -> Vec<Key>) {
+/// Checks each distinct plan of some operations, whose kernels are compiled together.
+fn faults(number: usize, batch: &[(usize, &Listed)]) -> Vec<String> {
+    let device = device(number);
+    let asked = |(count, workspace_limit)| Options { choice: Choice::Measure(count), workspace_limit, ..options() };
+    let requests = batch.iter().flat_map(|(_, it)| it.ways.iter().map(|&way| (&it.operation, asked(way))));
+    let mut compiled = Compiled::together(device.info(), &requests.collect_vec()).unwrap().into_iter();
+    let check = |&(case, Listed { operation, ways, scalars }): &(usize, &Listed)| {
+        let own = compiled.by_ref().take(ways.len()).flatten().map(|it| Plan::load(&device, operation, it).unwrap());
+        let plans = own.unique_by(|plan| plan.description().to_owned()).collect_vec();
+        faults_of(&*device, case, operation, &plans, scalars)
+    };
+    batch.iter().flat_map(check).collect()
+}
+
+fn check(folder: &str, read: fn(&Value) -> Vec<Key>, most_together: usize) {
     let mut all = listed(folder, read);
     fastrand::Rng::with_seed(1).shuffle(&mut all);
     let shard = env::var("TENSILE_TEST_SHARD").unwrap_or("0/1".into());
     let (index, count) = shard.split('/').map(|number| number.parse().unwrap()).collect_tuple().unwrap();
     let own = all.iter().enumerate().take(sample_size(30)).skip(index).step_by(count).collect_vec();
     assert!(!own.is_empty());
-    let (done, start) = (AtomicUsize::new(0), Instant::now());
-    let check = |&(case, Listed { operation, ways, scalars }): &(usize, &Listed)| {
-        let faults = faults_of_all(case, operation, ways, scalars);
+    // Batches take the emulated GPUs in turn, so even a small sample has three.
+    let (size, start, done) = (most_together.min(own.len().div_ceil(3)), Instant::now(), AtomicUsize::new(0));
+    let check = |(number, batch): (usize, &[(usize, &Listed)])| {
+        let faults = faults(number, batch);
         faults.iter().for_each(|fault| println!("{fault}"));
-        let (done, seconds) = (done.fetch_add(1, Ordering::Relaxed) + 1, start.elapsed().as_secs());
-        if done == own.len() || done.is_multiple_of(own.len().div_ceil(10)) {
-            println!("{folder}, part {shard} of {} operations: {done} of {} after {seconds} s", all.len(), own.len());
+        let (before, seconds) = (done.fetch_add(batch.len(), Ordering::Relaxed), start.elapsed().as_secs());
+        let (done, total) = (before + batch.len(), own.len());
+        if 10 * done / total > 10 * before / total {
+            println!("{folder}, part {shard} of {} operations: {done} of {total} after {seconds} s", all.len());
         }
         faults
     };
-    assert_none(own.par_iter().flat_map(check).collect());
+    assert_none(own.par_chunks(size).enumerate().flat_map(check).collect());
 }
 
 #[test]
 #[ignore = "needs TENSILE_SHARED_DATA"]
 fn shared_hiptensor_contractions_match_the_reference() {
-    check("01_contraction", contractions);
+    check("01_contraction", contractions, 1);
 }
 
 #[test]
 #[ignore = "needs TENSILE_SHARED_DATA"]
 fn shared_hiptensor_permutations_match_the_reference() {
-    check("02_permutation", permutations);
+    check("02_permutation", permutations, 40);
 }
 
 #[test]
 #[ignore = "needs TENSILE_SHARED_DATA"]
 fn shared_hiptensor_reductions_match_the_reference() {
-    check("03_reduction", reductions);
+    check("03_reduction", reductions, 40);
 }

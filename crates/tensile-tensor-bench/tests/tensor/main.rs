@@ -8,10 +8,10 @@ mod operators;
 mod planning;
 mod random;
 mod refusals;
+mod suites;
 
 use std::{env, sync::Arc};
 
-use itertools::Itertools;
 use tensile_compile::Cache;
 use tensile_core::Scalar;
 use tensile_device::Device;
@@ -42,26 +42,28 @@ fn options() -> Options {
 
 /// Checks the model's `count` favourites within a limit on workspace, and says what is wrong with them.
 fn faults(case: usize, operation: &Operation, count: usize, limit: u64, scalars: &[[Scalar; 3]]) -> Vec<String> {
-    faults_of_all(case, operation, &[(count, limit)], scalars)
+    let (device, options) =
+        (device(case), Options { choice: Choice::Measure(count), workspace_limit: limit, ..options() });
+    match Plan::candidates(&device, operation, &options) {
+        Ok(plans) => faults_of(&*device, case, operation, &plans, scalars),
+        Err(error) => vec![format!("case {case}: {error}\n{operation:?}")],
+    }
 }
 
-/// The same for several counts and limits. A plan that they share is checked once.
-fn faults_of_all(case: usize, operation: &Operation, ways: &[(usize, u64)], scalars: &[[Scalar; 3]]) -> Vec<String> {
-    let device = device(case);
+fn faults_of(
+    device: &dyn Device,
+    case: usize,
+    operation: &Operation,
+    plans: &[Plan],
+    scalars: &[[Scalar; 3]],
+) -> Vec<String> {
     let fault = |cause: String| format!("case {case} on {}: {cause}\n{operation:?}", device.info().name);
-    let candidates = |&(count, workspace_limit): &(usize, u64)| {
-        Plan::candidates(&device, operation, &Options { choice: Choice::Measure(count), workspace_limit, ..options() })
-    };
-    let plans = match ways.iter().map(candidates).flatten_ok().collect::<Result<Vec<_>, _>>() {
-        Ok(plans) => plans.into_iter().unique_by(|plan| plan.description().to_owned()).collect_vec(),
-        Err(error) => return vec![fault(error.to_string())],
-    };
-    let trial = Trial::new(&*device, operation, plans.iter().map(Plan::workspace_bytes).max().unwrap()).unwrap();
+    let trial = Trial::new(device, operation, plans.iter().map(Plan::workspace_bytes).max().unwrap()).unwrap();
     let check = |(plan, &scalars): (&Plan, &[Scalar; 3])| {
         let verdict = trial.check(plan, scalars).unwrap_or_else(|error| Err(error.to_string()));
         verdict.err().map(|cause| fault(format!("{cause}, with {scalars:?} by {}", plan.description())))
     };
-    itertools::iproduct!(&plans, scalars).filter_map(check).collect()
+    itertools::iproduct!(plans, scalars).filter_map(check).collect()
 }
 
 #[track_caller]

@@ -15,7 +15,7 @@ use tensile_tensor_bench::{Case, Trial};
 
 use crate::{assert_none, device, faults, options};
 
-const SCALARS: [Scalar; 3] = [Scalar { re: 2.25, im: 0.0 }, Scalar { re: -0.5, im: 0.0 }, Scalar { re: 1.0, im: 0.0 }];
+const SCALARS: [Scalar; 3] = Trial::SCALARS;
 
 fn einsum(expression: &str, extents: &str, ty: DataType) -> Operation {
     Case::new("", expression, extents, ty).unwrap().operation
@@ -65,7 +65,8 @@ fn with_alpha_zero_the_inputs_are_not_read() {
         let holding = |value: f32| Buffer::holding(&*device, &value.to_le_bytes().repeat(20 * 20 * 12)).unwrap();
         for (addend, expected) in [(None, 0.0_f32), (Some(plain.output.clone()), 6.0)] {
             let plan = Plan::new(device.clone(), &Operation { addend, ..plain.clone() }, &options()).unwrap();
-            let ([input, output], workspace) = ([f32::NAN, 3.0].map(holding), holding(f32::NAN));
+            let ([input, output], workspace) =
+                ([f32::NAN, 3.0].map(holding), Buffer::new(&*device, plan.workspace_bytes()).unwrap());
             let arguments = Arguments {
                 addend: output.address(),
                 scalars: [0.0, 2.0, 0.0].map(Into::into),

@@ -114,6 +114,9 @@ impl Kitchen<'_> {
     pub fn contractions(&self, task: &Task) -> Vec<Recipe> {
         let task = task.clone().upright();
         let [m, n, k] = [Part::Rows, Part::Columns, Part::Depth].map(|part| part.size(&task.nest));
+        if self.structure.is_some() {
+            return if k == 1 || m * n == 1 { vec![] } else { self.tiled(&task) };
+        }
         let mut recipes = if m.min(n).min(k) <= THIN { self.reductions(&task, Binary::Add) } else { vec![] };
         if k == 1 || m * n == 1 {
             return recipes;

@@ -21,7 +21,7 @@ use super::{
     contract::Part,
     machine::{self, Cycles},
 };
-use crate::program::{Factor, gemm_record};
+use crate::{compiled::gemm_record, program::Factor};
 
 /// Multiply-adds below which a kernel made to measure is as fast, and compiles sooner.
 const LEAST_WORK: f64 = 2e6;

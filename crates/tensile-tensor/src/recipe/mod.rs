@@ -17,7 +17,7 @@ use std::fmt;
 
 use itertools::Itertools;
 use tensile_codegen::tensor::{Contraction, Element, Mode, Nest, Sweep, Unary};
-use tensile_core::{DataType, Operand, Problem, Solution};
+use tensile_core::{DataType, Operand, Problem, Solution, Structure};
 use tensile_device::Info;
 
 use self::machine::{Cycles, Machine};
@@ -143,11 +143,17 @@ pub struct Kitchen<'a> {
     /// How many to propose.
     count: usize,
     workspace_limit: u64,
+    /// If there is one, contractions are done in place and with this tile.
+    structure: Option<Structure>,
 }
 
 impl<'a> Kitchen<'a> {
     pub fn new(info: &'a Info, count: usize, workspace_limit: u64) -> Self {
-        Self { info, machine: Machine::of(info), count, workspace_limit }
+        Self { info, machine: Machine::of(info), count, workspace_limit, structure: None }
+    }
+
+    pub fn only(self, structure: Structure) -> Self {
+        Self { structure: Some(structure), ..self }
     }
 
     /// For the steps around the one that matters most, of which only the favourite is wanted.

@@ -36,43 +36,54 @@ struct Layout {
     sum_bytes: u32,
 }
 
+/// The type in which the matrix unit multiplies.
+fn unit_type(machine: &Machine, ty: DataType) -> DataType {
+    Atom::matrix_type(&ProblemType::gemm(ty, Transpose::N, Transpose::N), machine.family)
+}
+
+impl Layout {
+    fn new(machine: &Machine, ty: DataType, multiply: Multiply, tile: [u32; 2]) -> Self {
+        let (wave, sum_bytes) = (machine.family.wave_size(), ty.bytes().max(4));
+        let runs = |rows: u32| [1, 8].map(|count| count << (rows | (16 / ty.bytes())).trailing_zeros());
+        match multiply {
+            Multiply::Matrix { shape, waves, .. } => Self {
+                multiply,
+                tile,
+                threads: wave * waves[0] * waves[1],
+                unit: shape.k,
+                operands: [0, 1].map(|dim| f64::from(tile[dim] / waves[dim]) / f64::from(wave)),
+                runs: runs(2 * tile[0] / waves[0] / shape.m),
+                sum_bytes: sum_bytes << u32::from(unit_type(machine, ty) != ty.real()),
+            },
+            Multiply::Fma { threads } => Self {
+                multiply,
+                tile,
+                threads: threads[0] * threads[1],
+                unit: 4,
+                operands: [0, 1].map(|dim| f64::from(tile[dim] / threads[dim])),
+                runs: runs(tile[0] / threads[0]),
+                sum_bytes,
+            },
+        }
+    }
+}
+
 fn layouts(machine: &Machine, ty: DataType) -> Vec<Layout> {
-    let (wave, widest) =
-        (machine.family.wave_size(), |count: u32, most: u32| 1 << (count | most.max(1)).trailing_zeros());
-    let unit_type = Atom::matrix_type(&ProblemType::gemm(ty, Transpose::N, Transpose::N), machine.family);
-    let (sum_bytes, widens) = (ty.bytes().max(4), unit_type != ty.real());
+    let unit_type = unit_type(machine, ty);
     let usable =
         table::instructions(machine.family, unit_type).filter(|&(unit, it)| unit != Unit::Wgmma && it.blocks == 1);
     let shapes = usable.map(|(_, shape)| shape).unique_by(|shape| shape.m).filter(|shape| shape.m >= 16).collect_vec();
     let waves = [[1, 1], [2, 1], [4, 1], [8, 1], [2, 2], [4, 2], [2, 4], [1, 4]];
     let matrices =
         iproduct!(&shapes, waves, [1, 2, 3, 4, 6], [1, 2, 3, 4, 5, 6, 8]).map(|(&shape, waves, down, across)| {
-            let (sides, run) = ([shape.m * down, shape.n * across], widest(2 * down, 16 / ty.bytes()));
-            Layout {
-                multiply: Multiply::Matrix { shape, blocks_m: 1, waves },
-                tile: [sides[0] * waves[0], sides[1] * waves[1]],
-                threads: wave * waves[0] * waves[1],
-                unit: shape.k,
-                operands: sides.map(|side| f64::from(side) / f64::from(wave)),
-                runs: [run, 8 * run],
-                sum_bytes: sum_bytes << u32::from(widens),
-            }
+            (Multiply::Matrix { shape, blocks_m: 1, waves }, [shape.m * down * waves[0], shape.n * across * waves[1]])
         });
     let grids = [[8, 8], [16, 8], [8, 16], [16, 16], [32, 8], [32, 4], [32, 2], [64, 2], [128, 1]];
-    let by_thread = iproduct!(grids, [2, 4, 8, 12], [1, 2, 4, 6, 8, 12]).map(|(threads, down, across)| {
-        let run = widest(down, 16 / ty.bytes());
-        Layout {
-            multiply: Multiply::Fma { threads },
-            tile: [threads[0] * down, threads[1] * across],
-            threads: threads[0] * threads[1],
-            unit: 4,
-            operands: [down, across].map(f64::from),
-            runs: [run, 8 * run],
-            sum_bytes,
-        }
-    });
+    let by_thread = iproduct!(grids, [2, 4, 8, 12], [1, 2, 4, 6, 8, 12])
+        .map(|(threads, down, across)| (Multiply::Fma { threads }, [threads[0] * down, threads[1] * across]));
     matrices
-        .chain(by_thread.filter(|_| shapes.is_empty() || widens))
+        .chain(by_thread.filter(|_| shapes.is_empty() || unit_type != ty.real()))
+        .map(|(multiply, tile)| Layout::new(machine, ty, multiply, tile))
         .filter(|it| it.threads <= 256 && it.tile[0] * it.tile[1] * it.sum_bytes <= 512 * it.threads)
         .collect()
 }
@@ -284,7 +295,8 @@ impl Kitchen<'_> {
             let turns = [whole].into_iter().chain([64, 128, 32].map(|bytes| bytes / ty.bytes())).chain(snug).unique();
             let turns =
                 turns.filter(|&depth| depth.is_multiple_of(unit) && depth <= whole && depth * ty.bytes() <= 192);
-            let turns = turns.take(most.saturating_mul(2)).collect_vec();
+            let turns =
+                self.structure.map_or_else(|| turns.take(most.saturating_mul(2)).collect(), |it| vec![it.depth]);
             let others = iproduct!([true, false], &columns, &depths).take(most).collect_vec();
             let mut ranked = vec![];
             for (depth, rows, &(staged, columns, along_k)) in iproduct!(turns, &rows, &others) {
@@ -304,8 +316,11 @@ impl Kitchen<'_> {
             }
             ranked
         };
-        let mut layouts = layouts(&machine, ty);
-        layouts.retain(|it| it.tile[0] / 2 < m.max(17) && it.tile[1] / 2 < n.max(9));
+        let is_snug = |it: &Layout| it.tile[0] / 2 < m.max(17) && it.tile[1] / 2 < n.max(9);
+        let mut layouts = match self.structure {
+            Some(Structure { multiply, tile, .. }) => vec![Layout::new(&machine, ty, multiply, tile)],
+            None => layouts(&machine, ty).into_iter().filter(is_snug).collect(),
+        };
         layouts.sort_by_cached_key(|layout| {
             shapes(layout, true).iter().map(|shape| shape.0 as u64).min().unwrap_or(u64::MAX)
         });

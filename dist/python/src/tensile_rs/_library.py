@@ -41,6 +41,8 @@ class _Tensor(ctypes.Structure):
         ("strides", POINTER(c_int64)),
         ("alignment", c_uint32),
         ("op", c_int),
+        ("paddings", c_void_p),
+        ("padding_count", c_size_t),
     )
 
 

@@ -33,7 +33,7 @@ pub struct Options {
     /// Count a trial that takes this long as hung [default: 10s, and more for a large size]
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     pub timeout: Option<Duration>,
-    /// Cut m, n and k down to N and batches to 2, to check a config on the emulator
+    /// Cut m, n, k and a contraction's extents down to N and batches to 2, to check a config on the emulator
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(2..))]
     max_size: Option<u32>,
     /// Keep at most N sizes of each group, chosen at random
