@@ -2,14 +2,14 @@
 
 use std::{fs, sync::Arc};
 
-use itertools::Itertools;
+use itertools::{Itertools, iproduct};
 use rayon::prelude::*;
 use tensile_compile::Cache;
 use tensile_core::{
     DataType::{self, *},
     Scalar,
 };
-use tensile_device::Buffer;
+use tensile_device::{Buffer, Info};
 use tensile_tensor::{Arguments, Choice, Operation, Options, Plan, Tensor};
 use tensile_tensor_bench::{Case, Trial};
 
@@ -28,6 +28,7 @@ fn every_kind_of_recipe_is_proposed_and_right() {
         ("abcdef-dega-gfbc", "a:8 b:5 c:3 d:8 e:3 f:4 g:24", F32, "contract"),
         ("ab-cad-dcb", "a:24 b:20 c:50 d:61", F64, "; reduce"),
         ("bij,bjk->bik", "b:3 i:33 j:40 k:17", C32, "contract"),
+        ("bik,bkj->bij", "b:9001 i:10 j:9 k:12", F16, "repeats=2"),
         ("ij->", "i:700 j:300", F32, "; reduce"),
         ("iij,j->i", "i:19 j:50", Bf16, "reduce"),
         ("abc->cab", "a:37 b:5 c:70", F16, "map"),
@@ -39,6 +40,18 @@ fn every_kind_of_recipe_is_proposed_and_right() {
         faults(case, &operation, 3, u64::MAX, &[SCALARS])
     };
     assert_none(cases.into_par_iter().enumerate().flat_map(check).collect());
+}
+
+/// The generator once rejected every tile that the model had shortlisted for one of these.
+#[test]
+fn thin_products_have_plans_on_every_family() {
+    let sizes = [[25065, 30, 15], [3001, 3001, 13], [70001, 47, 23], [11, 999, 31]];
+    let cases = iproduct!(["sm_90", "sm_80", "gfx942", "gfx1100"], [F16, F64, C64], sizes).collect_vec();
+    cases.into_par_iter().for_each(|(gpu, ty, [m, n, k])| {
+        let info = Info { target: gpu.parse().unwrap(), compute_units: 132, ..device(0).info().clone() };
+        let plans = Plan::alternatives(&info, &einsum("ik,kj->ij", &format!("i:{n} j:{m} k:{k}"), ty), 12, 0).unwrap();
+        assert!(plans.iter().any(|plan| plan.starts_with("contract")), "{m}x{n}x{k} in {ty} on {gpu}: {plans:?}");
+    });
 }
 
 #[test]

@@ -82,6 +82,19 @@ fn solutions(ty: ProblemType, target: Target) -> Solutions {
     known.entry((ty, target.to_string())).or_insert_with(list).clone()
 }
 
+/// Tiles for each compute unit.
+fn rounds(model: &CostModel, problem: &Problem, units: u32) -> f64 {
+    let [rows, columns, _] = model.tile.map(u64::from);
+    (problem.m.div_ceil(rows) * problem.n.div_ceil(columns) * problem.batch) as f64 / f64::from(units)
+}
+
+/// The factor by which a tuned model's time is off beside this planner's, most of all on shapes that tuning saw few of.
+fn correction(model: &CostModel, problem: &Problem, units: u32) -> f64 {
+    let streams_few = model.streams && rounds(model, problem, units) < 0.5 && problem.flops() < 2e9;
+    let factors = [(problem.k < 64, 1.3), (streams_few, 1.2), (problem.ty.a.bytes() == 2, 0.95)];
+    factors.into_iter().filter(|(applies, _)| *applies).map(|(_, factor)| factor).product()
+}
+
 impl Kitchen<'_> {
     pub(super) fn gemms(&self, task: &Task) -> Vec<Recipe> {
         let Some(problem) = as_gemm(&task.nest).filter(|it| it.flops() >= 2.0 * LEAST_WORK) else { return vec![] };
@@ -91,14 +104,18 @@ impl Kitchen<'_> {
         let pointers = Pointers { tensors: Operand::ALL.map(worst), ..Pointers::default() };
         let (request, units) = (Request::new(problem).with_workspace(u64::MAX).at(&pointers), self.machine.units);
         let usable = solutions.iter().filter(|(_, record, _)| record.refusal(&request, &hardware).is_none());
+        // Where tiles abound, splitting a short k cannot help, whatever a model makes of it.
+        let splits_idly =
+            |it: &CostModel| it.cluster[2] * it.slices > 1 && problem.k <= 256 && rounds(it, &problem, units) > 8.0;
+        let usable = usable.filter(|(.., model)| !splits_idly(model));
         let usable = usable.map(|it @ (.., model)| (it, model.predict(&problem, units))).collect_vec();
         // A model is wary of times beyond those that it has seen. That ranks GEMMs, but is no reason to avoid them all.
         let Some(&((.., model), wary)) = usable.iter().min_by(|x, y| x.1.total_cmp(&y.1)) else { return vec![] };
-        let discount = model.total(&model.terms(&problem, units)) / wary;
-        // On shapes unlike those that it has seen, it may promise more than the memory can deliver.
+        let expected = Cycles::PER_MICROSECOND * f64::from(model.total(&model.terms(&problem, units)));
+        // On shapes unlike those, it may also promise more than the memory can deliver.
         let bytes = task.nest.operands().map(|operand| machine::bytes(&task.nest, operand)).sum();
-        let scale = (Cycles::PER_MICROSECOND * f64::from(discount))
-            .max(1.15 * self.machine.memory_cycles(bytes) / f64::from(wary));
+        let least = 1.15 * self.machine.memory_cycles(bytes);
+        let scale = correction(model, &problem, units) * expected.max(least) / f64::from(wary);
 
         self.best(usable.into_iter().map(|((solution, record, _), time)| {
             let (mut task, needed) = (task.clone(), record.workspace_bytes(&request, &hardware));

@@ -59,6 +59,8 @@ impl Machine {
     pub const SECTOR: f64 = 32.0;
     /// Cycles that a load takes on a busy GPU.
     pub const LATENCY: f64 = 1000.0;
+    /// Cycles from the start of one work group to that of the next, anywhere on the GPU.
+    pub const DISPATCH: f64 = 2.15;
 
     pub fn of(info: &Info) -> Self {
         let family = info.target.family();
@@ -87,7 +89,11 @@ impl Machine {
 
     /// Work groups that fit on a compute unit together.
     pub fn residents(&self, threads: u32, registers: u32, shared_bytes: u32) -> u32 {
-        let by_registers = self.registers / (threads * registers.next_multiple_of(8));
+        // Each wave's registers lie in one quarter of the file, so it may get fewer than its share. The compiler can
+        // save a sixth of them before it spills.
+        let (wave, least) = (self.family.wave_size(), (registers * 5 / 6).next_multiple_of(8));
+        let by_quarters = self.registers / 4 / (wave * least) * 4 / threads.div_ceil(wave);
+        let by_registers = by_quarters.min(self.registers / (threads * registers.next_multiple_of(8)));
         by_registers.min(2048 / threads).min(self.shared_bytes / shared_bytes.next_multiple_of(1024).max(1024)).min(16)
     }
 

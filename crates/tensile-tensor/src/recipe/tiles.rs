@@ -235,7 +235,7 @@ impl Model<'_> {
         let sums = tile[0] * tile[1] * layout.sum_bytes / 4 / threads;
         let step = if by_matrix { layout.unit.max(64 / ty.bytes()).min(depth) } else { 1 };
         let working = sums + (operand_bytes * f64::from(step) / 4.0) as u32;
-        let registers = 28 + if turns > 1.0 { working + loaded } else { working.max(loaded) };
+        let registers = if turns > 1.0 { 28 + working + loaded } else { (28 + working.max(loaded)).max(sums + loaded) };
         let stage_bytes = (tile[0] + tile[1]) * depth * ty.bytes() * 9 / 8;
         let residents = |stages: u32| machine.residents(threads, registers, shared_bytes.max(stages * stage_bytes));
         shape.stages = if turns > 2.0 && residents(2) == residents(1) { 2 } else { 1 };
@@ -248,6 +248,10 @@ impl Model<'_> {
         // Only the main loop overlaps with itself. For the rest, the fewer the work groups, the more often all are waiting.
         let exposed = (issue + local + cache - looped).max(0.0) + looped / turns;
         let stalls = 1.0 + 0.2 / f64::from(shape.occupancy.max(1));
+        // A wave has a quarter of the compute unit, which shows where too few are there to fill the others.
+        let waves = threads.div_ceil(machine.family.wave_size());
+        let is_sparse = shape.groups() * u64::from(waves) < 8 * u64::from(machine.units);
+        let exposed = exposed + if is_sparse { issue * (4.0 / f64::from(waves) - 1.0).max(0.0) } else { 0.0 };
         let group = Cycles {
             issue: issue * stalls,
             local,
@@ -255,8 +259,16 @@ impl Model<'_> {
             memory: 0.0,
             latency: Machine::LATENCY * (turns + 0.5) + exposed,
         };
-        (registers <= 255 && shape.occupancy > 0)
-            .then(|| machine.spread(group, shape.groups(), shape.occupancy, traffic * stalls))
+        if registers > 255 || shape.occupancy == 0 {
+            return None;
+        }
+
+        // Small tiles end faster than work groups can start, so each group takes several.
+        let cycles = machine.spread(group, shape.groups(), shape.occupancy, traffic * stalls);
+        let (dispatch, most) =
+            (Machine::DISPATCH * shape.groups() as f64, shape.groups() / u64::from(32 * machine.units));
+        shape.repeats = ((2.0 * dispatch / cycles.total()).ceil() as u64).min(most).max(1) as u32;
+        Some(Cycles { latency: cycles.latency.max(dispatch / f64::from(shape.repeats)), ..cycles })
     }
 }
 
@@ -303,7 +315,8 @@ impl Kitchen<'_> {
                 let structure =
                     Structure { tile, depth, multiply, local_split: 1, wave_size: machine.family.wave_size() };
                 let axes = [rows, columns, along_k, &batches].map(Axis::clone);
-                let mut shape = ContractionShape { axes, structure, stages: 1, occupancy: 1, slices: 1, staged };
+                let mut shape =
+                    ContractionShape { axes, structure, stages: 1, occupancy: 1, slices: 1, repeats: 1, staged };
                 let Some(cycles) = model.cycles(layout, &mut shape) else { continue };
                 let wanted = u64::from(machine.units * shape.occupancy) / shape.groups();
                 let slices = wanted.min((k / depth / 4).into()).min(room) as u32;
@@ -324,25 +337,33 @@ impl Kitchen<'_> {
         layouts.sort_by_cached_key(|layout| {
             shapes(layout, true).iter().map(|shape| shape.0 as u64).min().unwrap_or(u64::MAX)
         });
-        let mut ranked =
-            layouts.iter().take(SHORTLIST + self.count).flat_map(|layout| shapes(layout, false)).collect_vec();
-        ranked.sort_unstable_by(|x, y| x.0.total_cmp(&y.0));
-        let varied = ranked.into_iter().unique_by(|(.., shape)| {
-            (shape.structure.tile, shape.staged, matches!(shape.structure.multiply, Multiply::Fma { .. }))
-        });
-        varied.filter_map(|(_, cycles, shape)| self.contraction(task, shape, cycles)).take(self.count).collect()
+        let recipes = |shortlist: &[Layout]| {
+            let mut ranked = shortlist.iter().flat_map(|layout| shapes(layout, false)).collect_vec();
+            ranked.sort_unstable_by(|x, y| x.0.total_cmp(&y.0));
+            let kind = |it: &ContractionShape| {
+                (it.structure.tile, it.staged, matches!(it.structure.multiply, Multiply::Fma { .. }))
+            };
+            let built =
+                ranked.into_iter().filter_map(|(_, cycles, it)| Some((kind(&it), self.contraction(task, it, cycles)?)));
+            built.unique_by(|(kind, _)| *kind).map(|(_, recipe)| recipe).take(self.count).collect_vec()
+        };
+        // The generator has the last word, and may reject a whole shortlist.
+        layouts.chunks(SHORTLIST + self.count).map(recipes).find(|recipes| !recipes.is_empty()).unwrap_or_default()
     }
 
-    fn contraction(&self, task: &Task, shape: ContractionShape, cycles: Cycles) -> Option<Recipe> {
+    fn contraction(&self, task: &Task, mut shape: ContractionShape, cycles: Cycles) -> Option<Recipe> {
+        // Room for more work groups than there are would only cost registers.
+        shape.occupancy = shape.groups().div_ceil(self.machine.units.into()).min(shape.occupancy.into()) as u32;
         let ContractionShape { structure: Structure { tile: [rows, columns], depth, multiply, .. }, slices, .. } =
             shape;
         let (Multiply::Fma { threads: [down, across] } | Multiply::Matrix { waves: [down, across], .. }) = multiply;
         let by = if matches!(multiply, Multiply::Fma { .. }) { "threads" } else { "waves" };
         let axes = shape.axes.iter().map(|axis| axis.0.iter().map(|digit| digit.extent).join("·")).join("|");
         let description = format!(
-            "contract {rows}x{columns}x{depth} {by}={down}x{across} modes={axes} stages={} occupancy={} slices={slices}{}",
+            "contract {rows}x{columns}x{depth} {by}={down}x{across} modes={axes} stages={} occupancy={} slices={slices} repeats={}{}",
             shape.stages,
             shape.occupancy,
+            shape.repeats,
             if shape.staged { " staged" } else { "" }
         );
         self.in_slices(task, slices, Binary::Add, |task| {

@@ -6,7 +6,7 @@ mod gather;
 mod scatter;
 
 use tensile_core::{
-    Accumulation, Operand, ProblemType, Solution, Split, Structure, Target, Transpose, Tuning, abi::Arg,
+    Accumulation, Operand, Persistence, ProblemType, Solution, Split, Structure, Target, Transpose, Tuning, abi::Arg,
     launch::Geometry,
 };
 
@@ -43,6 +43,8 @@ pub struct ContractionShape {
     pub occupancy: u32,
     /// Parts of k, which write as many copies of a dense D.
     pub slices: u32,
+    /// Tiles that a work group computes, one after the other.
+    pub repeats: u32,
     /// Whether D is stored through shared memory.
     pub staged: bool,
 }
@@ -65,7 +67,7 @@ impl ContractionShape {
         [0, 1].map(|dim| self.axes[dim].size().div_ceil(self.structure.tile[dim]))
     }
 
-    /// The number of work groups.
+    /// The number of work groups, if each computes one tile.
     pub fn groups(&self) -> u64 {
         let factors = self.tiles().into_iter().chain([self.axes[3].size(), self.slices]);
         factors.fold(1, |groups, factor| groups.saturating_mul(factor.into()))
@@ -84,7 +86,8 @@ impl ContractionShape {
         };
         let split =
             (self.slices > 1).then_some(Split { count: self.slices, accumulation: Accumulation::BufferPerSlice });
-        Solution { tuning, split, ..Solution::new(problem, self.structure) }
+        let persistence = if self.repeats > 1 { Persistence::Auto } else { Persistence::Off };
+        Solution { tuning, split, persistence, ..Solution::new(problem, self.structure) }
     }
 }
 
@@ -112,7 +115,8 @@ impl Contraction {
         let (pipeline, scatter) = (Pipeline::plan(&frame, &solution)?, Scatter::plan(&nest, &shape, &frame));
         let shared_bytes = pipeline.shared_bytes(&frame).max(scatter.shared_bytes());
         fit("bytes of shared memory", shared_bytes, family.shared_bytes() / shape.occupancy)?;
-        let geometry = geometry(family, shape.groups(), frame.tiling.threads(), shared_bytes)?;
+        let mut geometry = geometry(family, shape.groups(), frame.tiling.threads(), shared_bytes)?;
+        geometry.groups[0] = geometry.groups[0].div_ceil(shape.repeats);
         Ok(Self { nest, shape, frame, pipeline, scatter, shared_bytes, geometry })
     }
 
@@ -125,15 +129,19 @@ impl Contraction {
         let Self { nest, shape, frame, pipeline, .. } = self;
         let b = Builder::new(symbol("contract", self), frame.family, self.geometry.threads);
         let mut io = Io::declare(&b, nest);
-        let ([m, n, k, _], [down, across]) = (shape.axes.each_ref().map(Axis::size), shape.tiles());
-        let sizes = [(Arg::Size(0), m), (Arg::Size(1), n), (Arg::Size(3), k), (Arg::Slices, shape.slices)];
+        let ([m, n, k, batches], [down, across]) = (shape.axes.each_ref().map(Axis::size), shape.tiles());
+        let sizes = [(Arg::Size(0), m), (Arg::Size(1), n), (Arg::Size(2), batches), (Arg::Size(3), k)];
+        let parts = [(Arg::Slices, shape.slices), (Arg::Groups, self.geometry.groups[0])];
         let grid = [(Arg::Tiles(0), down), (Arg::Tiles(1), across), (Arg::Mapping, BAND.min(across))];
-        for_each_work(frame, &b, &Args::constants(&b, sizes.into_iter().chain(grid)), |work| {
+        for_each_work(frame, &b, &Args::constants(&b, sizes.into_iter().chain(parts).chain(grid)), |work| {
             io.select_slice(work.slice);
             let feeds = [0, 1].map(|dim| Gatherer::new(self, &io, &work, dim, pipeline.copies[dim]));
             let sums = pipeline.main_loop(frame, &feeds, &work, b.thread());
             b.comment("Scale and store.");
             self.scatter.store(self, &io, &work, &sums);
+            if frame.persistent {
+                b.barrier();
+            }
         });
         b.finish(self.shared_bytes, frame.occupancy)
     }
