@@ -3,32 +3,33 @@
 #   examples/sizes/tune-sm_90.sh OUT && cp OUT/*/3_LibraryLogic/*.yaml dist/logic/sm_90
 # Types that are not tuned here borrow from those that are.
 set -euo pipefail
-out=$1 suites=crates/tensile-bench/suites spread=examples/sizes/spread.csv odd=examples/sizes/odd.csv
+out=$1 suites=crates/tensile-bench/suites
 mkdir -p "$out"
 
+# Tunes a type with so many trials for each size, on so many random sizes and on those of further tables.
 tune() {
-    local dtype=$1 trials=$2
-    shift 2
-    "${TENSILE:-tensile}" tune "$@" "$out/$dtype" --dtype "$dtype" --trials "$trials" --prune 2% --no-library
+    local dtype=$1 trials=$2 count=$3
+    shift 3
+    examples/sizes/draw.py --seed 1 "$dtype:$count" >"$out/$dtype.csv"
+    "${TENSILE:-tensile}" tune "$out/$dtype.csv" "$@" "$out/$dtype" --dtype "$dtype" --trials "$trials" --prune 2% --no-library
 }
 
-# Copies the rows of a table that meet an awk condition on m, n, k and layout, and prints the copy's name.
+# Writes the rows of a suite that meet an awk condition on m, n, k and layout to a table with the third name.
 rows() {
-    local copy
-    copy=$(mktemp -p "$out" --suffix .csv)
     awk -F, "/^#/ { next }
         !header++ { for (i = 1; i <= NF; i++) at[\$i] = i; print; next }
         { m = \$at[\"m\"]; n = \$at[\"n\"]; k = \$at[\"k\"]; layout = \$at[\"trans_a\"] \$at[\"trans_b\"] }
-        $2" "$1" >"$copy"
-    echo "$copy"
+        $2" "$suites/$1.csv" >"$out/$3.csv"
 }
+rows deepbench 'm * n * k < 2e10' light
+rows squares 'm == 4096' squares
+rows squares 'layout == "TN"' tn
 
-tune f16 40 $spread $odd $suites/deepbench.csv $suites/llm.csv
-tune f32 24 $odd "$(rows $spread 'm * n * k < 2e10 || m == 4096')" "$(rows $suites/deepbench.csv 'm * n * k < 2e10')"
-tune f64 20 "$(rows $spread '(NR % 4 == 0 && m * n * k < 2e10) || m == 4096')"
-for dtype in f8 i8; do
-    tune $dtype 30 "$(rows $spread 'layout == "TN" && (NR % 2 == 0 || m == n)')"
-done
-for dtype in c32 c64 tf32; do
-    tune $dtype 12 "$(rows $spread '(NR % 10 == 0 && m * n * k < 4e9) || m == 2048')"
-done
+tune f16 36 810 $suites/{squares,deepbench,llm}.csv
+tune f32 27 594 $suites/squares.csv "$out/light.csv"
+tune f64 24 486 $suites/squares.csv
+tune i8 20 378 $suites/squares.csv
+tune f8 30 162 "$out/tn.csv"
+tune tf32 20 324 "$out/squares.csv"
+tune c32 16 270
+tune c64 16 270

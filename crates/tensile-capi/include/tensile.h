@@ -571,6 +571,10 @@ typedef struct {
    * Rows and columns that one copy moves.
    */
   uint32_t tile[2];
+  /**
+   * 1 if the type is CU_TENSOR_MAP_DATA_TYPE_TFLOAT32, which rounds. Otherwise any type of the right size serves.
+   */
+  uint32_t tf32;
 } tensile_tensor_map;
 
 /**

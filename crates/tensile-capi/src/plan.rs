@@ -35,6 +35,8 @@ pub struct tensile_tensor_map {
     pub strides: [u64; 2],
     /// Rows and columns that one copy moves.
     pub tile: [u32; 2],
+    /// 1 if the type is CU_TENSOR_MAP_DATA_TYPE_TFLOAT32, which rounds. Otherwise any type of the right size serves.
+    pub tf32: u32,
 }
 
 /// One kernel launch. Later versions may add members at the end.
@@ -99,13 +101,14 @@ impl tensile_plan {
         self.args.extend_from_slice(&launch.args);
         self.args.resize(self.args.len().next_multiple_of(16), 0);
         self.maps.extend(launch.maps.iter().map(
-            |&TensorMap { arg_offset, address, element_bytes, extents, strides, tile }| tensile_tensor_map {
+            |&TensorMap { arg_offset, address, element_bytes, tf32, extents, strides, tile }| tensile_tensor_map {
                 arg_offset,
                 element_bytes,
                 address,
                 extents,
                 strides,
                 tile,
+                tf32: tf32.into(),
             },
         ));
         Ok(())

@@ -8,11 +8,13 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Multiply, Operand, Problem, Solution, Tuning};
+use crate::{Multiply, Operand, Persistence, Problem, Scalar, Solution, Split, Tuning};
 
 /// The terms that occupy the compute units, and those that occupy memory meanwhile. The rest overlap with nothing.
-const COMPUTE: Range<usize> = 0..12;
-const MEMORY: Range<usize> = 12..16;
+const COMPUTE: Range<usize> = 0..15;
+const MEMORY: Range<usize> = 15..19;
+/// The most turns of an input that a persistent work group can be counted on to keep.
+const RESIDENT_TURNS: f32 = 4.0;
 
 /// How a solution cuts a problem into work, and what each kind of work costs it.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -23,10 +25,18 @@ pub struct CostModel {
     pub cluster: [u32; 3],
     /// Slices of k that meet in memory.
     pub slices: u32,
+    /// Whether only those are used that [fill](Split::filling) the device.
+    pub fills: bool,
+    /// Whether work groups are persistent.
+    pub stays: bool,
     /// Whether the turns of all tiles are shared out evenly (stream-K).
     pub streams: bool,
     /// Work groups that share a compute unit.
     pub occupancy: u32,
+    /// The bytes to which A and B must be aligned, or else are copied first.
+    pub alignment: [u32; 2],
+    /// Whether they are also copied unless k is contiguous in them.
+    pub transposes: bool,
     /// The longest time that the prices were fitted to, if they were.
     pub reach: Option<f32>,
     /// Microseconds per unit of each of [`Self::terms`].
@@ -35,7 +45,7 @@ pub struct CostModel {
 
 impl CostModel {
     /// The number of kinds of work.
-    pub const TERMS: usize = 24;
+    pub const TERMS: usize = 29;
 
     /// The time of `problem`, in microseconds. Beyond its reach a model is made pessimistic: of many that extrapolate,
     /// the lowest is more likely to be wrong than fast.
@@ -47,22 +57,26 @@ impl CostModel {
     /// Counts the work in `problem`.
     pub fn terms(&self, problem: &Problem, compute_units: u32) -> [f32; Self::TERMS] {
         let parts = |size: u64, part: u32| size.div_ceil(part.max(1).into());
-        let count = |axis: usize, size| parts(parts(size, self.tile[axis]), self.cluster[axis]) as f32;
-        let (along_m, along_n) = (count(0, problem.m), count(1, problem.n));
-        let turns = count(2, parts(problem.k, self.slices));
-        let [tile_m, tile_n, _] = self.tile.map(|side| side.max(1) as f32);
+        let count = |axis: usize, size| parts(parts(size, self.tile[axis]), self.cluster[axis]);
+        let (along_m, along_n) = (count(0, problem.m) as f32, count(1, problem.n) as f32);
+        let [tile_m, tile_n, depth] = self.tile.map(|side| side.max(1) as f32);
         let [cluster_m, cluster_n, cluster_k] = self.cluster.map(|side| side.max(1) as f32);
         let (cluster_size, occupancy) = (cluster_m * cluster_n * cluster_k, self.occupancy.max(1) as f32);
+        let (units, clusters) = (compute_units as f32, along_m * along_n * problem.batch as f32);
+        let fill = |most| {
+            Split::filling(most, (units * occupancy) as u64, (clusters * cluster_size) as u64, count(2, problem.k))
+        };
+        let slices = if self.fills { fill(self.slices) } else { self.slices };
+        let (turns, slices) = (count(2, parts(problem.k, slices)) as f32, slices as f32);
 
         // A cluster must lie within one group of units, so large ones leave about one unit in eleven unused.
-        let units = compute_units as f32;
         let places = match cluster_size > 2.0 {
             true => (units * 10.0 / 11.0 * occupancy / cluster_size).floor() / occupancy,
             false => (units / cluster_size).floor(),
         };
         // Work groups on the average unit and on the busiest, and the rounds in which that one runs them. While units
         // have room to spare, a launch that overlaps the one before it crowds onto those that are free first.
-        let average = along_m * along_n * problem.batch as f32 * self.slices as f32 / places.max(1.0);
+        let average = clusters * slices / places.max(1.0);
         let (busiest, rounds, crowded) = match self.streams {
             true => (average, average / occupancy, 0.0),
             false => (
@@ -72,24 +86,23 @@ impl CostModel {
             ),
         };
         let covered = |size: u64, cover: f32| size as f32 / cover.max(1.0);
-        let overhang =
-            2.0 - covered(problem.m, along_m * cluster_m * tile_m) - covered(problem.n, along_n * cluster_n * tile_n);
+        let rows = covered(problem.m, along_m * cluster_m * tile_m);
+        let columns = covered(problem.n, along_n * cluster_n * tile_n);
+        let filled_turns = covered(problem.k, slices * cluster_k * depth);
 
-        let megabytes = |operand| {
-            let [rows, columns] = problem.stored_shape(operand);
-            rows as f32 * columns as f32 * problem.batch as f32 * problem.data_type(operand).bytes() as f32 * 1e-6
-        };
-        let [a, b, d] = [Operand::A, Operand::B, Operand::D].map(megabytes);
-        // Columns that are not a multiple of 16 bytes apart are first copied, and then come from the cache. At an odd
-        // multiple of 16 they straddle its sectors, and at other multiples below 128 its lines.
-        let alignments = [Operand::A, Operand::B, Operand::D].map(|operand| {
-            problem.tensors[operand].strides[1].wrapping_mul(problem.data_type(operand).bytes().into()).trailing_zeros()
-        });
-        let [odd_a, odd_b, odd_d] = alignments.map(|bits| f32::from(bits < 4));
-        let [sector_a, sector_b, _] = alignments.map(|bits| f32::from(bits == 4));
-        let [line_a, line_b, _] = alignments.map(|bits| f32::from(bits == 5 || bits == 6));
-        let straddled = 2.0 * (sector_a * tile_m / cluster_n + sector_b * tile_n / cluster_m) / (tile_m + tile_n);
-        let copied = odd_a * a + odd_b * b;
+        let may_keep = self.stays && !self.streams && problem.batch == 1 && turns <= RESIDENT_TURNS;
+        let loads = |across: f32| if may_keep && across == 1.0 { (rounds * turns / 8.0).max(1.0).recip() } else { 1.0 };
+        let [a, b] = [self.input(problem, 0, loads(along_m)), self.input(problem, 1, loads(along_n))];
+        let d_bytes = problem.ty.dest.bytes();
+        let d = problem.m as f32 * problem.n as f32 * problem.batch as f32 * d_bytes as f32 * 1e-6;
+        let odd_d =
+            f32::from((problem.tensors[Operand::D].strides[1] | problem.m).wrapping_mul(d_bytes.into()) % 16 > 0);
+        let reads_c = f32::from(problem.beta != Scalar::default());
+        let straddled = 2.0 * (a.sectors * tile_m / cluster_n + b.sectors * tile_n / cluster_m) / (tile_m + tile_n);
+        let copied = a.copied * a.megabytes + b.copied * b.megabytes;
+        // The busiest unit has at least one tile on an edge.
+        let overhang = a.overhang * (busiest / along_m).max(1.0) + b.overhang * (busiest / along_n).max(1.0);
+        let stored = busiest * rows * columns;
         [
             // Compute.
             rounds,
@@ -99,71 +112,148 @@ impl CostModel {
             average,
             average * turns,
             crowded * turns,
-            busiest * turns * overhang,
-            busiest * turns * (odd_a + odd_b),
-            busiest * turns * straddled,
+            overhang * filled_turns,
+            busiest * (turns - filled_turns).clamp(0.0, 1.0) / (slices * cluster_k),
+            busiest * filled_turns * (a.loads * rows * tile_m + b.loads * columns * tile_n) / (tile_m + tile_n),
+            (a.queue * along_n + b.queue * along_m) * 1e-3,
             average * turns * straddled,
-            average * turns * (line_a + line_b),
+            average * turns * (a.lines + b.lines),
+            stored,
+            stored * reads_c,
             // Memory.
-            a + b - copied,
-            copied,
+            a.megabytes + b.megabytes - copied,
             d,
-            sector_a * a * along_n + sector_b * b * along_m,
-            // The launch, the first loads of all units at once, meeting sums, aligned copies and narrow stores.
+            d * reads_c,
+            a.sectors * a.megabytes * along_n + b.sectors * b.megabytes * along_m,
+            // The launch, the first loads of all units at once, meeting sums, copies, narrow stores and waits for C.
             1.0,
             average.min(1.0),
-            average.min(occupancy) * (sector_a + sector_b),
-            if self.slices > 1 { d * self.slices as f32 } else { 0.0 },
+            average.min(occupancy) * (a.sectors + b.sectors),
+            if self.slices > 1 { d * slices } else { 0.0 },
+            slices.log2(),
             if self.streams { average.recip().max(1.0).min(turns) } else { 0.0 },
-            odd_a.max(odd_b),
+            a.copied.max(b.copied),
             copied,
-            odd_d * busiest,
+            odd_d * stored,
+            rounds * reads_c,
         ]
+    }
+
+    fn input(&self, problem: &Problem, side: usize, loads: f32) -> Input {
+        let (operand, element) = ([Operand::A, Operand::B][side], problem.ty.a.bytes());
+        let ([rows, columns], k_contiguous) = (problem.stored_shape(operand), problem.ty.k_contiguous()[side]);
+        let bits = problem.tensors[operand].strides[1].wrapping_mul(element.into()).trailing_zeros();
+        let copied = bits < self.alignment[side].trailing_zeros() || (self.transposes && !k_contiguous);
+        let piece = self.tile[side].clamp(1, if k_contiguous || self.transposes { 64 } else { 128 / element });
+        let beyond = (u64::from(piece) - [problem.m, problem.n][side] % u64::from(piece)) as u32 % piece;
+        let column_bytes = (rows as f32 * element as f32).max(1.0);
+        let bytes = column_bytes * columns as f32;
+        Input {
+            megabytes: bytes * problem.batch as f32 * 1e-6,
+            loads,
+            queue: loads * bytes / column_bytes.min(128.0) / (bytes / 128.0).clamp(1.0, 64.0),
+            copied: copied.into(),
+            sectors: (!copied && bits < 5).into(),
+            lines: (!copied && (5..7).contains(&bits)).into(),
+            overhang: loads * beyond as f32 * self.tile[2] as f32 * element as f32 * 1e-3,
+        }
     }
 
     /// The time of work that is already counted. Arithmetic and traffic overlap: the longer hides most of the shorter.
     pub fn total(&self, terms: &[f32; Self::TERMS]) -> f32 {
-        let cost = |range: Range<usize>| range.map(|term| self.prices[term] * terms[term]).sum::<f32>();
-        let (compute, memory) = (cost(COMPUTE), cost(MEMORY));
-        (compute * compute + memory * memory).sqrt() + cost(MEMORY.end..terms.len())
+        let [compute, memory, serial] = self.costs(terms);
+        overlapped(compute, memory) + serial
+    }
+
+    /// Each term's share of the [total](Self::total): by how many percent that grows when its price grows by one.
+    pub fn shares(&self, terms: &[f32; Self::TERMS]) -> [f32; Self::TERMS] {
+        let [compute, memory, serial] = self.costs(terms);
+        let both = overlapped(compute, memory).max(f32::MIN_POSITIVE);
+        let exposed = |term| match term {
+            _ if COMPUTE.contains(&term) => compute / both,
+            _ if MEMORY.contains(&term) => memory / both,
+            _ => 1.0,
+        };
+        std::array::from_fn(|term| self.prices[term] * terms[term] * exposed(term) / (both + serial))
+    }
+
+    fn costs(&self, terms: &[f32; Self::TERMS]) -> [f32; 3] {
+        [COMPUTE, MEMORY, MEMORY.end..Self::TERMS].map(|range| range.map(|term| self.prices[term] * terms[term]).sum())
     }
 
     /// Plausible prices for a solution that nobody has measured: where a search starts, and what a fit is drawn to.
     pub fn guess(solution: &Solution) -> Self {
-        let tile = [solution.structure.tile[0], solution.structure.tile[1], solution.structure.depth];
+        let Solution { problem, structure, .. } = solution;
+        let Tuning { cluster, occupancy, stream_k, fill, load_width, .. } = solution.tuning;
+        let (tile, by_tma) = ([structure.tile[0], structure.tile[1], structure.depth], solution.asks_for_tma());
         let slices = solution.split.map_or(1, |split| split.count);
-        let [m, n, k] = tile.map(|side| side as f32);
-        let bytes = solution.problem.a.bytes() as f32;
+        let ([m, n, k], bytes) = (tile.map(|side| side as f32), problem.a.bytes() as f32);
         // Multiply-adds and bytes that one compute unit manages in a microsecond.
-        let rate = match solution.structure.multiply {
+        let rate = match structure.multiply {
             Multiply::Fma { .. } => 1.5e5,
-            Multiply::Matrix { .. } => 8e6 / (bytes * bytes),
-        };
-        let (load, store) = ((m + n) * k * bytes / 6e4, m * n / 2e4);
+            multiply if multiply.is_wgmma() => 7.4e6 / bytes,
+            _ if bytes < 4.0 || problem.xf32 => 4e6 / bytes,
+            _ => 2.3e5,
+        } / if problem.a.is_complex() { 4.0 } else { 1.0 };
+        let (load, store) = ((m + n) * k * bytes / if by_tma { 9e4 } else { 4e4 }, m * n / 2e4);
         let turn = (m * n * k / rate).hypot(load);
+        let (wait, zeros, queue) = if by_tma { (0.03, 0.03, 0.5) } else { (0.3, 0.001, 0.001) };
         let launches = if slices > 1 { 4.0 } else { 2.0 };
         #[rustfmt::skip]
         let prices = [
-            0.3, 0.03, 0.6 * store, 0.7 * turn, 0.2 * store, 0.2 * turn,
-            0.2 * turn, 0.2 * load, 0.03 * turn, 0.1 * load, 0.1 * load, 0.05 * load,
-            0.33, 0.1, 0.25, 0.05,
-            launches, 0.5, 0.15, 0.5, store, 1.0, 0.5, store,
+            0.5, wait, 0.05 + 0.2 * store, 0.6 * turn, 0.2 * store, 0.2 * turn, 0.1 * turn,
+            zeros, 50.0 * zeros * load, 0.2 * load, queue, 0.2 * load, 0.05 * load, 0.5 * store, store,
+            0.22, 0.25, 0.25, 0.02,
+            launches, 0.5, 0.1, 0.5, 0.1, store, 1.5, 0.5, store, 0.3,
         ];
-        let Tuning { cluster, occupancy, stream_k, .. } = solution.tuning;
-        let (cluster, occupancy) = (cluster.unwrap_or([1; 3]), occupancy.unwrap_or(1));
-        Self { tile, cluster, slices, streams: stream_k, occupancy, reach: None, prices }
+        Self {
+            tile,
+            cluster: cluster.unwrap_or([1; 3]),
+            slices,
+            fills: fill,
+            stays: solution.persistence != Persistence::Off,
+            streams: stream_k,
+            occupancy: occupancy.unwrap_or(1),
+            alignment: load_width
+                .map(|width| if by_tma { 16 } else { (width.unwrap_or(1) * problem.a.bytes()).min(16) }),
+            transposes: solution.needs_contiguous_k(),
+            reach: None,
+            prices,
+        }
     }
+}
+
+fn overlapped(compute: f32, memory: f32) -> f32 {
+    (compute * compute + memory * memory).sqrt()
+}
+
+/// What the model needs to know of A or B. A condition is 0 or 1.
+struct Input {
+    megabytes: f32,
+    /// The share of the tiles that load it. The others find it in shared memory.
+    loads: f32,
+    /// The requests that one pass over it makes of each slice of the cache. A small input lies in few of them.
+    queue: f32,
+    /// Whether it is copied first, and then comes from the cache.
+    copied: f32,
+    /// Whether its columns straddle the cache's sectors, or else its lines.
+    sectors: f32,
+    lines: f32,
+    /// The kilobytes of zeros that TMA makes up in each turn of a tile on the edge.
+    overhang: f32,
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{DataType, ProblemType, Transpose};
+    use crate::{DataType, ProblemType, Structure, Transpose};
 
     fn model(cluster: [u32; 3], slices: u32) -> CostModel {
         let mut prices = [0.0; CostModel::TERMS];
         prices[3] = 1.0;
-        CostModel { tile: [128, 128, 64], cluster, slices, streams: false, occupancy: 1, reach: None, prices }
+        let multiply = Multiply::Fma { threads: [16, 16] };
+        let structure = Structure { tile: [128, 128], depth: 64, multiply, local_split: 1, wave_size: 32 };
+        CostModel { cluster, slices, prices, ..CostModel::guess(&Solution::new(problem(1, 1, 1).ty, structure)) }
     }
 
     fn problem(m: u64, n: u64, k: u64) -> Problem {
@@ -187,6 +277,19 @@ mod tests {
     fn a_model_is_distrusted_only_beyond_its_reach() {
         let time = |reach| CostModel { reach: Some(reach), ..model([1; 3], 1) }.predict(&problem(128, 128, 1024), 4);
         assert_eq!([time(16.0), time(1.0)], [16.0, 32.0]);
+    }
+
+    #[test]
+    fn the_terms_shares_make_up_the_whole() {
+        let model = CostModel { prices: [0.1; CostModel::TERMS], ..model([1; 3], 2) };
+        let shares = model.shares(&model.terms(&problem(1001, 700, 333), 4));
+        assert!((shares.iter().sum::<f32>() - 1.0).abs() < 1e-5);
+    }
+
+    #[test]
+    fn a_filling_split_takes_only_the_slices_that_find_a_unit() {
+        let filling = CostModel { fills: true, ..model([1; 3], 512) };
+        assert_eq!([128, 256, 512].map(|m| filling.predict(&problem(m, 128, 1280), 4)), [5.0, 10.0, 20.0]);
     }
 
     #[test]

@@ -33,6 +33,8 @@ pub struct TensorMap {
     pub address: u64,
     /// 1, 2, 4 or 8.
     pub element_bytes: u32,
+    /// Whether the elements are f32, which the copy rounds to TF32.
+    pub tf32: bool,
     /// Rows, columns and batches, each at least 1.
     pub extents: [u64; 3],
     /// Bytes between columns and between batches, multiples of 16.

@@ -27,7 +27,7 @@ pub enum Multiply {
         /// The grid of threads over the tile (AMD's `WorkGroup[0..2]`).
         threads: [u32; 2],
     },
-    /// Waves issue matrix instructions. On sm_90 a shape with m = 64 is `wgmma`, and a "wave" is its four warps.
+    /// Waves issue matrix instructions. With a [`wgmma`](Self::is_wgmma), a "wave" is its four warps.
     Matrix {
         /// The instruction.
         shape: MatrixShape,
@@ -36,6 +36,13 @@ pub enum Multiply {
         /// The grid of waves over the tile (AMD's `MIWaveGroup`).
         waves: [u32; 2],
     },
+}
+
+impl Multiply {
+    /// Whether it is sm_90's `wgmma`, the only instruction with a side of 64. That side is A's, or else B's.
+    pub fn is_wgmma(self) -> bool {
+        matches!(self, Self::Matrix { shape, .. } if shape.m == 64 || shape.n == 64)
+    }
 }
 
 /// What makes two kernels different, whoever tuned them.
@@ -68,6 +75,8 @@ pub struct Tuning {
     pub occupancy: Option<u32>,
     /// Whether persistent work groups on sm_90 share the odd tiles out along k (`StreamTiles`).
     pub stream_k: bool,
+    /// Whether a split on an NVIDIA GPU has only [as many slices as fill it](Split::filling) (`FillSplit`).
+    pub fill: bool,
 }
 
 /// Where the partial sums of a split k meet.
@@ -88,6 +97,14 @@ pub struct Split {
     pub count: u32,
     /// How they are added.
     pub accumulation: Accumulation,
+}
+
+impl Split {
+    /// The slices, up to `most`, with which `tiles` of so many turns each take up the `places` that run at once.
+    pub fn filling(most: u32, places: u64, tiles: u64, turns: u64) -> u32 {
+        // A slice of one turn costs more to add up than it saves.
+        (places / tiles.max(1)).min(turns / 2).min(most.into()).max(1) as u32
+    }
 }
 
 /// Whether work groups stay to compute further tiles (`PersistentKernel`).
@@ -180,5 +197,15 @@ impl Solution {
     pub fn new(problem: ProblemType, structure: Structure) -> Self {
         let (tuning, split, persistence, assumptions) = Default::default();
         Self { problem, structure, tuning, split, persistence, mapping: 8, assumptions }
+    }
+
+    /// Whether it asks for sm_90's TMA: by its instruction, or by more stages than registers can fill.
+    pub fn asks_for_tma(&self) -> bool {
+        self.structure.multiply.is_wgmma() || self.tuning.stages > Some(2)
+    }
+
+    /// Whether an input is transposed first unless k is contiguous in it. `wgmma` transposes only 16-bit ones itself.
+    pub fn needs_contiguous_k(&self) -> bool {
+        self.structure.multiply.is_wgmma() && self.problem.a.bytes() != 2
     }
 }

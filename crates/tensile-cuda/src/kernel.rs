@@ -140,9 +140,10 @@ fn encode(driver: &Driver, map: &TensorMap) -> Result<EncodedMap> {
     const NOT_INTERLEAVED: c_int = 0;
     const PROMOTE_128_BYTES: c_int = 2;
     const FILL_WITH_ZEROS: c_int = 0;
-    // Copies do not convert, so the unsigned type of each size serves for all.
+    const TF32: c_int = 11;
+    // No other copy converts, so the unsigned type of each size serves for all.
     let look_up = |table: &[(u32, c_int)], key| table.iter().find(|row| row.0 == key).map(|row| row.1);
-    let data_type = look_up(&[(1, 0), (2, 1), (4, 2), (8, 4)], map.element_bytes);
+    let data_type = look_up(&[(1, 0), (2, 1), (4, if map.tf32 { TF32 } else { 2 }), (8, 4)], map.element_bytes);
     let swizzle = look_up(&[(32, 1), (64, 2), (128, 3)], map.tile[0].saturating_mul(map.element_bytes));
     let (data_type, swizzle) = data_type.zip(swizzle).ok_or_else(|| Error::Call(format!("cannot encode {map:?}")))?;
     let (mut encoded, tile, steps) = (EncodedMap([0; 128]), [map.tile[0], map.tile[1], 1], [1; 3]);

@@ -106,7 +106,8 @@ fn compile(plan: &Plan, batches: &[&Batch], compiler: &Compiler, observe: Observ
 
 fn batches<'a>(plan: &'a Plan, options: &Options) -> Vec<Batch<'a>> {
     let mut homes = BTreeMap::<&str, (&Gemm, BTreeSet<String>)>::new();
-    for (part, kernel) in plan.parts.iter().flat_map(|part| part.kernels().map(move |kernel| (part, kernel))) {
+    let all = plan.parts.iter().flat_map(|part| part.kernels().map(move |kernel| (part, kernel)));
+    for (part, kernel) in all.filter(|(_, it)| options.kernels.as_ref().is_none_or(|names| names.contains(it.name()))) {
         let name = match options.layout {
             Layout::Lazy => format!("{}.co", part.stem),
             Layout::Separate | Layout::Merged => format!("TensileLibrary_{}.co", plan.gpu.name),

@@ -1,5 +1,6 @@
 //! What to build, and in which shape.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use tensile_compile::Llvm;
@@ -14,6 +15,8 @@ pub struct Options {
     pub targets: Vec<Target>,
     /// If not empty, only problem types whose [name](ProblemType::name) ends in one of these are built.
     pub only: Vec<String>,
+    /// If set, only the kernels of these names are compiled. The catalogue is whole, but selects others in vain.
+    pub kernels: Option<BTreeSet<String>>,
     /// How far to go.
     pub goal: Goal,
     /// How the library is cut into files.

@@ -5,7 +5,7 @@ use tensile_core::{Batching, DataType, F16Alt, Fusion, Operand, Problem, Scalar}
 use crate::{
     Hardware, Metric, Request,
     catalogue::{Operation, Predicate, Record, ScalarClass, f32_math},
-    plan::Workspace,
+    plan::{Workspace, fits_in_pieces},
     request::Task,
 };
 
@@ -75,7 +75,7 @@ impl Task<'_> {
             return Some(Refusal::Alignment);
         }
         let needed = Workspace::new(record, self).bytes;
-        (needed > self.request.workspace_bytes).then_some(Refusal::Workspace(needed))
+        (needed > self.request.workspace_bytes && !fits_in_pieces(record, self)).then_some(Refusal::Workspace(needed))
     }
 
     fn first_failure<'p>(&self, predicate: &'p Predicate) -> Option<&'p Predicate> {

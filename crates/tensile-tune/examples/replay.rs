@@ -121,7 +121,8 @@ fn select(all: &Results, budget: Budget) -> Result<(), Box<dyn Error>> {
                 found.rankings.iter().enumerate().filter(|(index, it)| index % FOLDS != fold && !it.entries.is_empty());
             let rest = Standings { rankings: rest.map(|(_, ranking)| ranking.clone()).collect(), ..found.clone() };
             let winners = rest.winners();
-            let models = cost_models(std::slice::from_ref(&rest), units);
+            let models =
+                cost_models(winners.iter().map(|it| &it.solution).collect(), std::slice::from_ref(&rest), units);
             for held in truth.rankings.iter().skip(fold).step_by(FOLDS) {
                 let problem = &held.case.problem;
                 let predicted =

@@ -15,10 +15,10 @@ use crate::{Ranking, Standings};
 
 const N: usize = CostModel::TERMS;
 /// What a factor of e on one price costs, as a squared relative error of one sample; and the same for a layout.
-const PULL: f64 = 0.001;
-const LAYOUT_PULL: f64 = 0.05;
+const PULL: f64 = 0.01;
+const LAYOUT_PULL: f64 = 0.2;
 /// The relative error beyond which a sample counts as an outlier.
-const OUTLIER: f64 = 0.5;
+const OUTLIER: f64 = 1.0;
 const STEPS: usize = 10;
 const DAMPING: f64 = 0.003;
 /// About how many samples the first, common fit takes.
@@ -27,12 +27,13 @@ const COMMON_SAMPLES: usize = 4000;
 /// The cost models of winners.
 pub type Models<'a> = FxHashMap<&'a Solution, CostModel>;
 
-/// A time, and the winner's on the same problem.
+/// A solution's time, and the winner's on the same problem.
 #[derive(Clone, Copy)]
-struct Timing<'a> {
-    problem: &'a Problem,
-    time: f32,
-    best: f32,
+pub(crate) struct Timing<'a> {
+    pub solution: &'a Solution,
+    pub problem: &'a Problem,
+    pub time: f32,
+    pub best: f32,
 }
 
 struct Point {
@@ -42,22 +43,32 @@ struct Point {
     log_best: f64,
 }
 
-/// Gives a model for each solution that wins somewhere.
-pub fn cost_models<'a>(all: &[Standings<'a>], compute_units: u32) -> Models<'a> {
-    let in_any_layout = |solution: &Solution| {
-        let problem = ProblemType { trans_a: Transpose::N, trans_b: Transpose::N, ..solution.problem };
-        Solution { problem, ..solution.clone() }
-    };
-    let winners = all.iter().flat_map(Standings::winners).map(|winner| &winner.solution).collect_vec();
+/// The solution with its layout left out.
+pub(crate) fn in_any_layout(solution: &Solution) -> Solution {
+    let problem = ProblemType { trans_a: Transpose::N, trans_b: Transpose::N, ..solution.problem };
+    Solution { problem, ..solution.clone() }
+}
+
+/// Gives a model for each of `winners`, each of which must have been timed in some layout.
+pub fn cost_models<'a>(winners: Vec<&'a Solution>, all: &[Standings<'a>], compute_units: u32) -> Models<'a> {
+    let timings = all.iter().flat_map(|standings| &standings.rankings).flat_map(|Ranking { case, entries, .. }| {
+        let (problem, best) = (&case.problem, entries.first().map_or(0.0, |winner| winner.time));
+        entries.iter().map(move |entry| Timing { solution: &entry.candidate.solution, problem, time: entry.time, best })
+    });
+    fit(winners, timings, compute_units)
+}
+
+/// The same, from bare times.
+pub(crate) fn fit<'a>(
+    winners: Vec<&'a Solution>,
+    all: impl Iterator<Item = Timing<'a>>,
+    compute_units: u32,
+) -> Models<'a> {
     let mut timings: BTreeMap<_, Vec<Timing>> = winners.iter().map(|it| (in_any_layout(it), Vec::new())).collect();
-    for Ranking { case, entries, .. } in all.iter().flat_map(|standings| &standings.rankings) {
-        for entry in entries {
-            if let Some(timings) = timings.get_mut(&in_any_layout(&entry.candidate.solution)) {
-                timings.push(Timing { problem: &case.problem, time: entry.time, best: entries[0].time });
-            }
-        }
+    for timing in all {
+        timings.get_mut(&in_any_layout(timing.solution)).into_iter().for_each(|timings| timings.push(timing));
     }
-    let point = |model: CostModel, &Timing { problem, time, best }: &Timing| {
+    let point = |model: CostModel, &Timing { problem, time, best, .. }: &Timing| {
         let [log_time, log_best] = [time, best].map(|time| f64::from(time).ln());
         Point { model, terms: model.terms(problem, compute_units), log_time, log_best }
     };
@@ -97,7 +108,7 @@ pub fn cost_models<'a>(all: &[Standings<'a>], compute_units: u32) -> Models<'a> 
 impl Point {
     /// Selection is decided among those that are nearly best, and those that the model takes to be.
     fn weight(&self, miss: f64) -> f64 {
-        ((2.0 * (self.log_best - self.log_time)).exp().max(0.1) * (-2.0 * miss.min(0.0)).exp()).min(1.0)
+        ((2.0 * (self.log_best - self.log_time)).exp().max(0.15) * (-2.0 * miss.min(0.0)).exp()).min(1.0)
     }
 }
 
@@ -116,12 +127,7 @@ fn minimise(points: &[Point], pull: f64) -> ([f64; N], f64) {
         let mut gradient = factors.map(|factor| pull * factor);
         for point in points {
             let model = scaled(point.model, &factors);
-            let miss = error(point, &model);
-            let slopes: [f64; N] = std::array::from_fn(|term| {
-                let mut nudged = model;
-                nudged.prices[term] *= 1.01;
-                if point.terms[term] == 0.0 { 0.0 } else { (error(point, &nudged) - miss) / 0.01 }
-            });
+            let (miss, slopes) = (error(point, &model), model.shares(&point.terms).map(f64::from));
             let weight = point.weight(miss) / (1.0 + (miss / OUTLIER).powi(2));
             for (i, slope) in slopes.iter().enumerate().filter(|(_, slope)| **slope != 0.0) {
                 gradient[i] += weight * slope * miss;

@@ -16,8 +16,9 @@ pub struct Candidate {
 impl Candidate {
     /// The kernel and its launch. Candidates of one name run alike, so they are measured once.
     pub fn name(&self) -> String {
-        let Solution { split, mapping, persistence, .. } = self.solution;
-        let split = split.map(|split| format!("_GSU{}", split.count)).unwrap_or_default();
+        let Solution { split, mapping, persistence, tuning, .. } = self.solution;
+        let fill = if tuning.fill { "fill" } else { "" };
+        let split = split.map(|split| format!("_GSU{}{fill}", split.count)).unwrap_or_default();
         let persistence = match persistence {
             Persistence::Off => String::new(),
             Persistence::PerUnit(groups) => format!("_PK{groups}"),
@@ -27,7 +28,7 @@ impl Candidate {
     }
 
     /// Its choices as numbers, for the search's model and the columns of the CSV.
-    pub fn knobs(&self) -> [(&'static str, u32); 19] {
+    pub fn knobs(&self) -> [(&'static str, u32); 20] {
         let Solution { structure, tuning, split, persistence, mapping, .. } = self.solution;
         let (instruction, grid) = match structure.multiply {
             Multiply::Fma { threads } => (0, threads),
@@ -55,6 +56,7 @@ impl Candidate {
             ("cluster_n", cluster[1]),
             ("cluster_k", cluster[2]),
             ("slices", split.map_or(1, |split| split.count)),
+            ("fill", tuning.fill.into()),
             ("atomic", split.is_some_and(|split| split.accumulation != Accumulation::BufferPerSlice).into()),
             ("persistent", persistent),
             ("stream_k", tuning.stream_k.into()),

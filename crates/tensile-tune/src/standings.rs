@@ -1,9 +1,11 @@
 //! Who won what, as a function of the recorded trials alone.
 
+use std::collections::BTreeMap;
+
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 use tensile_config::benchmark::{Case, Naming};
-use tensile_core::{Problem, ProblemType};
+use tensile_core::{Problem, ProblemType, Solution};
 
 use crate::outcome::median;
 use crate::{Candidate, Outcome, Results, Stage};
@@ -112,41 +114,51 @@ impl Results {
     }
 }
 
+/// Few keys, such that each case has a solution with one of them within the fraction `loss` of its winner, if it can.
+///
+/// This is set cover, so the greedy choice stands in for the least: the key that serves the most cases goes first, and
+/// one that later choices make needless is dropped again.
+pub(crate) fn cover<K: Clone + Ord>(
+    rankings: &[&Ranking<'_>],
+    loss: f32,
+    key: impl Fn(&Solution) -> Option<K>,
+) -> Vec<K> {
+    let mut serves = BTreeMap::<K, FxHashSet<usize>>::new();
+    for (case, Ranking { entries, .. }) in rankings.iter().enumerate() {
+        let near = entries.iter().filter(|entry| entry.time <= entries[0].time * (1.0 + loss));
+        for key in near.filter_map(|entry| key(&entry.candidate.solution)) {
+            serves.entry(key).or_default().insert(case);
+        }
+    }
+    let (mut kept, mut servers) = (Vec::new(), vec![0; rankings.len()]);
+    loop {
+        let gain = |cases: &FxHashSet<usize>| {
+            let unserved = cases.iter().filter(|&&case| servers[case] == 0);
+            unserved
+                .fold((0, 0u64), |(count, calls), &case| (count + 1, calls.saturating_add(rankings[case].case.calls)))
+        };
+        let best = serves.iter().map(|(key, cases)| (gain(cases), key)).max();
+        let Some((_, key)) = best.filter(|((count, _), _)| *count > 0) else { break };
+        serves[key].iter().for_each(|&case| servers[case] += 1);
+        kept.push(key.clone());
+    }
+    kept.retain(|key| {
+        let is_needed = serves[key].iter().any(|&case| servers[case] == 1);
+        serves[key].iter().filter(|_| !is_needed).for_each(|&case| servers[case] -= 1);
+        is_needed
+    });
+    kept
+}
+
 impl<'a> Standings<'a> {
     /// Keeps few kernels, such that no case is slower than its best by more than the fraction `loss`.
-    ///
-    /// This is set cover, so the greedy choice stands in for the least: the kernel that serves the most cases goes
-    /// first, and one that later choices make needless is dropped again.
     pub fn prune(&mut self, loss: f32) {
         // Journals from two builds of the generator have two names for one solution's kernel.
         let mut kernels = FxHashMap::<_, &'a str>::default();
         for Entry { candidate, .. } in self.rankings.iter().flat_map(|ranking| &ranking.entries) {
             kernels.entry(&candidate.solution).or_insert(&candidate.kernel);
         }
-        let mut serves = FxHashMap::<&str, FxHashSet<usize>>::default();
-        for (case, Ranking { entries, .. }) in self.rankings.iter().enumerate() {
-            for entry in entries.iter().filter(|entry| entry.time <= entries[0].time * (1.0 + loss)) {
-                serves.entry(kernels[&entry.candidate.solution]).or_default().insert(case);
-            }
-        }
-        let (mut kept, mut servers) = (Vec::new(), vec![0; self.rankings.len()]);
-        loop {
-            let gain = |cases: &FxHashSet<usize>| {
-                let unserved = cases.iter().filter(|&&case| servers[case] == 0);
-                unserved.fold((0, 0u64), |(count, calls), &case| {
-                    (count + 1, calls.saturating_add(self.rankings[case].case.calls))
-                })
-            };
-            let best = serves.iter().map(|(&kernel, cases)| (gain(cases), kernel)).max();
-            let Some((_, kernel)) = best.filter(|((count, _), _)| *count > 0) else { break };
-            serves[kernel].iter().for_each(|&case| servers[case] += 1);
-            kept.push(kernel);
-        }
-        kept.retain(|kernel| {
-            let is_needed = serves[kernel].iter().any(|&case| servers[case] == 1);
-            serves[kernel].iter().filter(|_| !is_needed).for_each(|&case| servers[case] -= 1);
-            is_needed
-        });
+        let kept = cover(&self.rankings.iter().collect_vec(), loss, |solution| Some(kernels[solution]));
         for Ranking { entries, .. } in &mut self.rankings {
             let is_pruned = |entry: &Entry| !kept.contains(&kernels[&entry.candidate.solution]);
             entries.sort_by(|a, b| is_pruned(a).cmp(&is_pruned(b)).then(a.time.total_cmp(&b.time)));

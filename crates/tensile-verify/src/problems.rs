@@ -3,6 +3,9 @@
 use tensile_core::{Operand, Problem, ProblemType, Scalar};
 use tensile_select::catalogue::{Predicate, Record, ScalarClass};
 
+/// What a split that follows the problem counts as. Its limit would make the reference too dear.
+const FILLING_SLICES: u32 = 10;
+
 /// A problem in a kernel's own units.
 struct Shape {
     /// Whole tiles along m and n.
@@ -52,7 +55,8 @@ impl Shape {
                 + if partial { u64::from((unit / 2 + 1) | 1).min((unit - 1).max(1).into()) } else { 0 }
         };
         let [m, n] = [0, 1].map(|side| with_part(self.tiles[side], mapping.macro_tile[side], self.ragged));
-        let k = with_part(self.turns * u64::from(mapping.slices), mapping.depth, self.tail);
+        let slices = if record.fills() { FILLING_SLICES } else { mapping.slices };
+        let k = with_part(self.turns * u64::from(slices), mapping.depth, self.tail);
         let [m, n, batch, k] = [0, 1, 2, 3].map(|index| limits[index].nearest([m, n, self.batch, k][index]));
 
         let im = if ty.compute.is_complex() { 0.5 } else { 0.0 };

@@ -18,6 +18,7 @@ impl Backend for Ours<'_> {
             Pointers { tensors: [0, 0, 0, if problem.c_is_d { 0 } else { 256 }], workspace, ..Pointers::default() };
         let kernel = self.0.prepare(&request, &like_ours)?.map(|choice| match choice.record.mapping.slices {
             1 => choice.record.name.clone(),
+            _ if choice.record.fills() => format!("{} in slices", choice.record.name),
             slices => format!("{} in {slices} slices", choice.record.name),
         });
         let work = Prepared::unnamed(move |at, stream| {

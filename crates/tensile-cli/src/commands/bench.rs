@@ -2,6 +2,7 @@
 
 mod tensors;
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{Write, stdout};
 use std::path::{Path, PathBuf};
@@ -12,11 +13,12 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use itertools::Itertools;
 use tensile_bench::report::{self, Rows, Summary};
 use tensile_bench::{Case, Event, Options, Outcome, Status};
-use tensile_core::{Activation, DataType, Fusion, Target};
+use tensile_core::{Activation, DataType, Fusion};
 use tensile_device::Device;
 use tensile_library::Source;
 use tensile_reference::Effort;
 use tensile_runtime::{DeviceName, Gemm};
+use tensile_select::{Library, Plan, Pointers, Request, catalogue::Record};
 
 use super::create_library::Console;
 use super::inspect::library_folder;
@@ -84,10 +86,10 @@ pub fn run(args: Args) -> Result<()> {
     }
     let cases = args.cases()?;
     let devices = args.devices()?;
-    let (target, built) = (devices[0].info().target, tempfile::tempdir()?);
+    let (workspace_bytes, built) = (u64::from(args.workspace) << 20, tempfile::tempdir()?);
     let folder = match &args.library {
         Some(folder) => folder,
-        None => build_library(target, &cases, built.path()).map(|()| built.path())?,
+        None => build_library(&*devices[0], &cases, workspace_bytes, built.path()).map(|()| built.path())?,
     };
     let folder = &library_folder(folder)?;
     let libraries: Vec<_> = devices.into_iter().map(|device| Gemm::open(device, folder)).try_collect()?;
@@ -96,7 +98,7 @@ pub fn run(args: Args) -> Result<()> {
     let mut rows = args.csv.as_deref().map(create).transpose()?.map(Rows::new);
     let page = args.html.as_deref().map(create).transpose()?;
     let effort = Effort { rounds: args.rounds.into(), ..Effort::THOROUGH };
-    let options = Options { workspace_bytes: u64::from(args.workspace) << 20, effort, peers: !args.no_peers };
+    let options = Options { workspace_bytes, effort, peers: !args.no_peers };
     let (mut outcomes, progress) = (Vec::new(), Progress::new("timing", cases.len()));
     let finished = tensile_bench::run(&cases, &libraries, options, |event| {
         match event {
@@ -145,12 +147,22 @@ impl Args {
     }
 }
 
-/// Builds the part of the built-in logic that the cases need. Kernels come from the cache after the first time.
-fn build_library(target: Target, cases: &[Case], out: &Path) -> Result<()> {
-    let only = cases.iter().map(|case| case.problem.ty.name()).unique().collect();
-    let (options, console) =
-        (tensile_library::Options { only, ..tensile_library::Options::for_target(target) }, Console::new(0));
-    Ok(tensile_library::build(Source::BuiltIn, out, &options, &|event| console.show(event)).map(drop)?)
+/// Builds the catalogue of the built-in logic, and then the kernels that it selects for the cases.
+fn build_library(device: &dyn Device, cases: &[Case], workspace_bytes: u64, out: &Path) -> Result<()> {
+    let build = |kernels| {
+        let (only, console) = (cases.iter().map(|case| case.problem.ty.name()).unique().collect(), Console::new(0));
+        let usual = tensile_library::Options::for_target(device.info().target);
+        let options = tensile_library::Options { only, kernels: Some(kernels), ..usual };
+        tensile_library::build(Source::BuiltIn, out, &options, &|event| console.show(event))
+    };
+    let library = Library::open(build(BTreeSet::new())?.folder, tensile_runtime::hardware(device.info()))?;
+    let selected = cases.iter().filter_map(|case| {
+        let request = Request::new(case.problem).with_workspace(workspace_bytes);
+        let can_launch =
+            |record: &Record| Plan::new(record, &request, library.hardware(), &Pointers::default()).is_ok();
+        library.best_where(&request, &can_launch).transpose()
+    });
+    Ok(build(selected.map_ok(|choice| choice.record.name.clone()).try_collect()?).map(drop)?)
 }
 
 /// A line for each result that is not right. A vendor's library need not offer every type and layout.

@@ -280,6 +280,7 @@ fn options(Args { architecture, only, layout: files, toolchain, goal, .. }: &Arg
     let is_customary = |path: &&PathBuf| *path == Path::new("amdclang++") || path.ends_with("hipcc");
     let defaults = tensile_compile::Options::default();
     Ok(Options {
+        kernels: None,
         targets: architecture.known.clone(),
         only: only.clone(),
         goal: goal.shard.unwrap_or(first_given(goals)),

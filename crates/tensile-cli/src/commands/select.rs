@@ -308,7 +308,8 @@ fn describe(explanation: &Explanation<'_>, answer: &Answer, out: &mut impl Write
     line("solution", format!("{} (rocBLAS's index {})", record.index, u64::from(record.index) + 1))?;
     line("file", choice.catalogue().display().to_string())?;
     explanation.basis.iter().try_for_each(|basis| line("because", basis.to_string()))?;
-    let split = if mapping.slices > 1 { format!(", k in {} slices", mapping.slices) } else { String::new() };
+    let limit = if record.fills() { "up to " } else { "" };
+    let split = if mapping.slices > 1 { format!(", k in {limit}{} slices", mapping.slices) } else { String::new() };
     line("tile", format!("{}x{}x{}{split}", mapping.macro_tile[0], mapping.macro_tile[1], mapping.depth))?;
     line("workspace", format!("{required_workspace_bytes} bytes"))?;
     for launch in launches {

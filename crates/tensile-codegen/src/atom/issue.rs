@@ -20,7 +20,7 @@ impl Atom {
         part.scalar.times(self.output.values.size())
     }
 
-    /// What PTX calls the types of the sums, A and B.
+    /// What PTX calls the types of the sums and of the two inputs.
     pub fn ptx_types(&self, problem: &ProblemType) -> String {
         let name = |ty| match ty {
             _ if self.input == DataType::F64 => "f64".into(),
@@ -30,7 +30,8 @@ impl Atom {
             DataType::Bf8 => "e5m2".into(),
             other => other.to_string(),
         };
-        format!("{}.{}.{}", self.ptx_sum_type(), name(problem.a.real()), name(problem.b.real()))
+        let [first, second]: [String; 2] = self.order().map(|dim| name([problem.a, problem.b][dim].real()));
+        format!("{}.{first}.{second}", self.ptx_sum_type())
     }
 
     fn ptx_sum_type(&self) -> String {
@@ -115,7 +116,7 @@ impl Atom {
         sum: Val<'b>,
     ) -> Val<'b> {
         let b = sum.builder;
-        let order = if self.swapped { [1, 0] } else { [0, 1] };
+        let order = self.order();
         let ([x, y], types) = (order.map(|dim| inputs[dim]), order.map(|dim| types[dim]));
         let (integer, zero, signed) = (self.input.is_integer(), b.u32(0), b.bool(true));
         let scalar = if integer { Scalar::I32 } else { sum.ty().scalar };

@@ -99,9 +99,18 @@ impl Atom {
                 let input = Self::matrix_type(problem, family);
                 let unit = table::find(family, input, shape).ok_or(Rejection::NoInstruction { shape, input })?;
                 let blocks = [blocks_m, divide("the instruction's block count", shape.blocks, blocks_m)?];
+                if unit == Unit::Wgmma && shape.m != 64 {
+                    let exchanged = Self::matrix(unit, input, MatrixShape { m: shape.n, n: shape.m, ..shape }, blocks);
+                    return Ok(Self { engine: Engine::Matrix(unit, shape), ..exchanged.transposed() });
+                }
                 Ok(Self::matrix(unit, input, shape, blocks))
             }
         }
+    }
+
+    /// The dimensions, 0 for A and 1 for B, in the order in which the instruction takes them.
+    pub fn order(&self) -> [usize; 2] {
+        if self.swapped { [1, 0] } else { [0, 1] }
     }
 
     /// Lanes that take part.
@@ -115,11 +124,15 @@ impl Atom {
         let Engine::Matrix(unit @ (Unit::Mfma(_) | Unit::Wmma | Unit::SplitWmma), shape) = self.engine else {
             return None;
         };
-        let Self { inputs: [a, b], output, .. } =
-            Self::matrix(unit, self.input, shape, [1, 0].map(|dim| self.size[dim] / shape.m));
+        Some(Self::matrix(unit, self.input, shape, [1, 0].map(|dim| self.size[dim] / shape.m)).transposed())
+    }
+
+    /// What the instruction computes when it is given B first.
+    fn transposed(self) -> Self {
+        let Self { inputs: [a, b], output, size: [rows, columns], .. } = self;
         let transpose = |layout: Layout<2>| layout.map(|[row, column]| [column, row]);
         let output = Fragment { lanes: transpose(output.lanes), values: transpose(output.values) };
-        Some(Self { inputs: [b, a], output, swapped: true, ..self.clone() })
+        Self { inputs: [b, a], output, size: [columns, rows], swapped: true, ..self }
     }
 
     /// Threads that each keep f16 sums of `rows` neighbouring rows.

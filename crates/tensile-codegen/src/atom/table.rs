@@ -13,7 +13,8 @@ pub enum Unit {
     SplitWmma,
     /// NVIDIA's warp-level `mma.sync`.
     MmaSync,
-    /// sm_90's `wgmma`, which reads its inputs from shared memory. Its n is any multiple of the row's, up to 256.
+    /// sm_90's `wgmma`, which reads its inputs from shared memory. Its n is any multiple of the row's, up to 256. A
+    /// solution that names it with m and n exchanged gives it B first, which suits a small m.
     Wgmma,
 }
 
@@ -68,6 +69,7 @@ pub const ROWS: &[Row] = &[
     row(&[Hopper], Unit::Wgmma, F16, &[[64, 8, 16, 1]]),
     row(&[Hopper], Unit::Wgmma, Bf16, &[[64, 8, 16, 1]]),
     row(&[Hopper], Unit::Wgmma, F8, &[[64, 8, 32, 1]]),
+    row(&[Hopper], Unit::Wgmma, Xf32, &[[64, 8, 8, 1]]),
     row(&[Hopper], Unit::Wgmma, I8, &[[64, 16, 32, 1]]),
     row(&[Hopper], Unit::MmaSync, F64, &[[16, 8, 4, 1], [16, 8, 8, 1], [16, 8, 16, 1]]),
     row(NVIDIA, Unit::MmaSync, F64, &[[8, 8, 4, 1]]),
@@ -87,8 +89,8 @@ pub fn instructions(family: Family, input: DataType) -> impl Iterator<Item = (Un
 pub fn find(family: Family, input: DataType, shape: MatrixShape) -> Option<Unit> {
     let matches = |&(unit, listed): &(Unit, MatrixShape)| match unit {
         Unit::Wgmma => {
-            shape == MatrixShape { n: shape.n, ..listed }
-                && (listed.n..=256).step_by(listed.n as usize).any(|n| n == shape.n)
+            let mut widths = (listed.n..=256).step_by(listed.n as usize);
+            widths.any(|n| [MatrixShape { n, ..listed }, MatrixShape { m: n, n: listed.m, ..listed }].contains(&shape))
         }
         _ => shape == listed,
     };

@@ -99,6 +99,8 @@ impl Frame {
         fit("work groups in a cluster", cluster.into_iter().fold(1, u32::saturating_mul), 8)?;
 
         let accumulation = split.map(|split| split.accumulation);
+        let can_fill = family.vendor() == Vendor::Nvidia && accumulation == Some(Accumulation::BufferPerSlice);
+        require(!tuning.fill || can_fill, "only a split with a buffer per slice, on an NVIDIA GPU, can fill it")?;
         let fused = problem.fusion != Fusion::default();
         require(split.is_none() || !fused, "a fused epilogue needs the whole sum, so k cannot be split over the grid")?;
         require(
@@ -150,8 +152,8 @@ impl Gemm {
     /// Plans the kernel of a solution.
     pub fn resolve(solution: &Solution, target: Target) -> Result<Self, Rejection> {
         let mut frame = Frame::new(solution, target.family())?;
-        let main_loop = match Hopper::serves(&frame, &solution.tuning) {
-            true => MainLoop::Hopper(Hopper::plan(&mut frame, &solution.tuning)?),
+        let main_loop = match frame.family == Family::Hopper && solution.asks_for_tma() {
+            true => MainLoop::Hopper(Hopper::plan(&mut frame, solution)?),
             false if solution.tuning.stream_k => {
                 return Err(Rejection::Unsupported("stream-K needs sm_90's TMA main loop"));
             }
@@ -194,7 +196,7 @@ impl Gemm {
         frame.is_extended().then(|| {
             let (alignment, copies) = match &self.main_loop {
                 MainLoop::Registers(pipeline) => (pipeline.alignment(frame), None),
-                MainLoop::Hopper(hopper) => ([16; 2], Some(hopper.copies())),
+                MainLoop::Hopper(hopper) => ([16; 2], Some((hopper.copies(), hopper.transposed))),
             };
             Extensions {
                 version: Extensions::VERSION,
@@ -202,15 +204,18 @@ impl Gemm {
                 cluster: frame.cluster,
                 overlap: grid::overlaps(frame.family),
                 alignment,
-                copies,
+                transposed: copies.map_or([false; 2], |(_, transposed)| transposed),
+                copies: copies.map(|(copies, _)| copies),
                 fusion: frame.problem.fusion,
                 stream_k: matches!(&self.main_loop, MainLoop::Hopper(hopper) if hopper.stream_k),
+                fill: 0,
             }
         })
     }
 
     /// How the kernel is launched for `solution`, which must be one that resolves to it.
     pub fn interface(&self, solution: &Solution) -> Interface {
+        let fill = if solution.tuning.fill { self.frame.occupancy } else { 0 };
         Interface {
             threads: self.threads(),
             tile: self.frame.tile,
@@ -219,7 +224,7 @@ impl Gemm {
             split: solution.split,
             persistence: solution.persistence,
             assumptions: solution.assumptions.clone(),
-            extensions: self.extensions(),
+            extensions: self.extensions().map(|extensions| Extensions { fill, ..extensions }),
         }
     }
 

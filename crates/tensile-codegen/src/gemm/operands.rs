@@ -3,10 +3,11 @@
 //! A turn is cut into steps. In each, a lane reads `span` consecutive k, for one or more issues of the atom.
 
 use itertools::iproduct;
+use tensile_core::DataType;
 
 use super::{Frame, tiling::Accumulators};
 use crate::{
-    ir::{Space, Type, Val},
+    ir::{Intrinsic, Space, Special, Type, Val},
     parts::{Bytes, Number},
 };
 
@@ -17,6 +18,12 @@ pub type Operands<'b> = [Vec<Bytes<'b>>; 2];
 pub trait Staged {
     /// The rows × k of a block that one instruction can move.
     fn piece(&self, block: [u32; 2]) -> [u32; 2];
+
+    /// If set, each lane owns runs of so many k, and takes the j-th of a run when its turn XOR its own number is j.
+    /// The order of a sum's terms is free, so long as A and B agree on it.
+    fn rotation(&self) -> Option<u32> {
+        None
+    }
 
     /// The offset of the element at a row and k.
     fn place<'b>(&self, at: [Val<'b>; 2]) -> Val<'b>;
@@ -48,15 +55,19 @@ pub fn read<'b>(
 ) -> Vec<Bytes<'b>> {
     let (tiling, atom, size) = (&frame.tiling, &frame.tiling.atom, frame.problem.a.bytes());
     let (interleave, [first_row, share]) = (tiling.interleave[dim], tiling.input_origin(dim, thread));
-    let first_k = (share + step * (tiling.slices * atom.k_groups)) * span;
+    let (lane, first_turn) = (share % atom.k_groups, (share / atom.k_groups + step * tiling.slices) * span);
+    let k_of = |k: u32| match (stage.rotation(), first_turn + k) {
+        (Some(run), turn) => (turn / run * atom.k_groups + lane) * run + ((turn % run) ^ (lane % run)),
+        (None, _) => (share + step * (tiling.slices * atom.k_groups)) * span + k,
+    };
     let block = [interleave * rows_per_lane(frame, dim), span];
     let piece = stage.piece(block);
     // Each group of interleaved repeats is one block, kept with k fastest.
     let groups = (0..tiling.repeats[dim] / interleave).map(|group| {
         let mut elements = vec![Bytes::default(); (block[0] * span) as usize];
         for [row, k] in pieces(block, piece) {
-            let address = base + stage.place([first_row + group * tiling.group_pitch(dim) + row, first_k + k]);
-            let data = Bytes::of(base.builder.load(Space::Shared, address, Type::raw(piece[0] * piece[1] * size)));
+            let address = base + stage.place([first_row + group * tiling.group_pitch(dim) + row, k_of(k)]);
+            let data = load(frame, dim, address, piece[0] * piece[1] * size);
             for ((i, j), element) in iproduct!(0..piece[0], 0..piece[1]).zip(data.elements(size)) {
                 elements[((row + i) * span + k + j) as usize] = element;
             }
@@ -71,6 +82,16 @@ pub fn read<'b>(
         atom.inputs[dim].values.iter().map(element).collect()
     };
     iproduct!(0..span / atom.k_values, &groups, 0..interleave).map(operand).collect()
+}
+
+fn load<'b>(frame: &Frame, dim: usize, offset: Val<'b>, bytes: u32) -> Bytes<'b> {
+    let b = offset.builder;
+    if frame.problem.a != DataType::C64 || rows_per_lane(frame, dim) == 1 || b.is_amd() {
+        return Bytes::of(b.load(Space::Shared, offset, Type::raw(bytes)));
+    }
+    // The instruction wants two rows' real parts side by side. Given whole numbers, ptxas moves them there for each use.
+    let (address, text) = (b.special(Special::SharedBase) + offset, "ld.volatile.shared.f64 $0, [$1];");
+    [0, 8].map(|part| Bytes::of(b.ordered(Intrinsic::ptx(text), &[address + part], Type::F64))).into_iter().collect()
 }
 
 /// One issue of the atom: the repeat that it adds to, and its inputs.

@@ -3,7 +3,7 @@
 use std::iter::zip;
 
 use itertools::Itertools;
-use tensile_core::{Accumulation, Activation, DataType, Operand, abi::Arg};
+use tensile_core::{Accumulation, Activation, Batching, DataType, Family, Operand, abi::Arg};
 
 use super::{
     Frame,
@@ -12,7 +12,7 @@ use super::{
     schedule::Work,
 };
 use crate::{
-    ir::{Space, Type, Val},
+    ir::{Intrinsic, Space, Type, Val},
     layout::Layout,
     parts::{Args, Bytes, Number, Variable, Window},
 };
@@ -80,6 +80,25 @@ const LOADS_AT_ONCE: usize = 8;
 /// Whether D is stored an element at a time.
 pub fn stores_singly(frame: &Frame) -> bool {
     frame.problem.initial_strides_cd || frame.wide_offsets[1]
+}
+
+/// Starts the tile's part of C on its way to sm_90's L2 cache, so that the epilogue need not wait for memory.
+pub fn prefetch_c<'b>(frame: &Frame, args: &Args<'b>, work: &Work<'b>, thread: Val<'b>) {
+    const LINE_BYTES: u32 = 128;
+    let (b, ty) = (thread.builder, frame.problem.dest);
+    // A pointer array may not be read before the previous kernel ends.
+    let is_plain = frame.problem.batching == Batching::Strided && frame.accumulation.is_none() && !stores_singly(frame);
+    let Some(beta) = args.scalar(Arg::Beta).filter(|_| is_plain && frame.family == Family::Hopper) else { return };
+    b.when(beta.is_nonzero(), || {
+        let matrix = args.matrix(Operand::C, ty, work.batch, b.bool(true));
+        let c = Patch::new(frame, matrix, args.strides(Operand::C), ty, work);
+        let lines = (frame.tile[0] * ty.bytes()).div_ceil(LINE_BYTES);
+        b.count(thread, work.extent[1] * lines, frame.tiling.threads(), |index| {
+            let row = index % lines * (LINE_BYTES / ty.bytes());
+            let address = c.window.address(row * c.strides[0] + index / lines * c.strides[1]);
+            b.when(row.lt(work.extent[0]), || b.effect(Intrinsic::ptx("prefetch.global.L2 [$0];"), &[address]));
+        });
+    });
 }
 
 impl<'b> Output<'b> {

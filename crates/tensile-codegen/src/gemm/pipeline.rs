@@ -17,7 +17,7 @@ use super::{
     drain,
     occupancy::{self, Unit as ComputeUnit},
     operands::{rows_per_lane, steps},
-    output::Output,
+    output::{self, Output},
     reduce,
     schedule::{Work, for_each_work},
     stage::{Pattern, SAMPLED_THREADS, Stage},
@@ -214,6 +214,7 @@ impl Pipeline {
         drain::reserve(frame, b);
         for_each_work(frame, b, args, |work| {
             let thread = (b.thread() + work.opaque_zero(frame)).below(b.threads());
+            output::prefetch_c(frame, args, &work, thread);
             grid::await_previous_kernel(b);
             let work = Work { k_length: work.k_length + work.opaque_zero(frame), ..work };
             let copiers = self.copies.map(|plan| Copier::new(plan, frame, args, &work, thread));

@@ -18,7 +18,7 @@ pub fn helper(helper: &Helper, target: Target) -> Kernel {
     match *helper {
         Helper::BetaOnly { types, to_workspace } => split::beta_only(&b, &args, types, to_workspace),
         Helper::Conversion { types, vector, reduction, .. } => split::conversion(&b, &args, types, vector, reduction),
-        Helper::Realign { element_bytes } => realign::realign(&b, &args, element_bytes),
+        Helper::Realign { element_bytes, transposed } => realign::realign(&b, &args, element_bytes, transposed),
     }
-    b.finish(0, 1)
+    b.finish(helper.shared_bytes(), 1)
 }

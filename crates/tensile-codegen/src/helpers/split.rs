@@ -22,14 +22,15 @@ struct Place<'b> {
 }
 
 impl<'b> Place<'b> {
-    /// Runs `body` at the first of this thread's `vector` rows. Of each `reduction` threads, one does all the work.
-    fn each(b: &'b Builder, args: &Args<'b>, vector: u32, reduction: u32, body: impl FnOnce(Self)) {
+    /// The first of this thread's `vector` rows, and whether that is inside D. Each place has `reduction` threads, an
+    /// equal distance apart in the work group.
+    fn new(b: &'b Builder, args: &Args<'b>, vector: u32, reduction: u32) -> (Self, Val<'b>) {
         let [m, n, batches] = [0, 1, 2].map(|index| args.get(Arg::Size(index)));
-        let index = b.special(Special::Group(0)) * (Helper::THREADS / reduction) + b.thread() / reduction;
+        let places = Helper::THREADS / reduction;
+        let index = b.special(Special::Group(0)) * places + b.thread() % places;
         let (row, rest) = (index % (m / vector) * vector, index / (m / vector));
         let place = Self { row, column: rest % n, batch: rest / n };
-        grid::await_previous_kernel(b);
-        b.when(place.batch.lt(batches) & (b.thread() % reduction).equals(0), || body(place));
+        (place, place.batch.lt(batches))
     }
 
     fn in_matrix(self, matrix: Val<'b>, leading: Val<'b>, ty: DataType) -> Val<'b> {
@@ -65,7 +66,9 @@ fn store<'b>(address: Val<'b>, value: Number<'b>, ty: DataType) {
 }
 
 pub fn beta_only<'b>(b: &'b Builder, args: &Args<'b>, types: HelperTypes, to_workspace: bool) {
-    Place::each(b, args, 1, 1, |place| {
+    let (place, exists) = Place::new(b, args, 1, 1);
+    grid::await_previous_kernel(b);
+    b.when(exists, || {
         let value = place.scaled_c(args, types.dest, 0);
         if to_workspace {
             store(place.in_workspace(args, args.get(Arg::Pointer(Operand::D)), types.compute), value, types.compute);
@@ -82,20 +85,35 @@ pub fn conversion<'b>(
     vector: u32,
     reduction: u32,
 ) {
-    Place::each(b, args, vector, reduction, |place| {
-        let (slices, first) = (args.get(Arg::Slices), place.in_workspace(args, args.get(Arg::Workspace), compute));
-        let slice_bytes = matrix_bytes(args, compute) * args.get(Arg::Size(2)).wide();
-        let totals: Vec<_> = (0..vector).map(|_| Variable::new("total", Number::constant(b, compute, 0.0))).collect();
-        let total = |down: u32| totals[down as usize].get();
-        b.count(b.u32(0), slices, SLICES_AT_ONCE, |start| {
-            for down in 0..vector {
-                let term = |slice: Val<'b>| {
-                    load(slice.lt(slices), first + slice_bytes * slice.wide() + down * compute.bytes(), compute)
-                };
-                let terms: Vec<_> = (0..SLICES_AT_ONCE).map(|index| term(start + index)).collect();
-                totals[down as usize].set(terms.into_iter().fold(total(down), |sum, term| sum + term));
-            }
-        });
+    let ((place, exists), places) = (Place::new(b, args, vector, reduction), Helper::THREADS / reduction);
+    let (slices, first) = (args.get(Arg::Slices), place.in_workspace(args, args.get(Arg::Workspace), compute));
+    let slice_bytes = matrix_bytes(args, compute) * args.get(Arg::Size(2)).wide();
+    let totals: Vec<_> = (0..vector).map(|_| Variable::new("total", Number::constant(b, compute, 0.0))).collect();
+    grid::await_previous_kernel(b);
+    b.count(b.thread() / places, exists.select(slices, 0), reduction * SLICES_AT_ONCE, |start| {
+        for (down, total) in (0..).zip(&totals) {
+            let term = |slice: Val<'b>| {
+                load(slice.lt(slices), first + slice_bytes * slice.wide() + down * compute.bytes(), compute)
+            };
+            let terms: Vec<_> = (0..SLICES_AT_ONCE).map(|index| term(start + index * reduction)).collect();
+            total.set(terms.into_iter().fold(total.get(), |sum, term| sum + term));
+        }
+    });
+
+    let exact = Number::exact_type(compute);
+    let slot = |thread: Val<'b>, down: u32| (thread + down * Helper::THREADS) * exact.bytes();
+    if reduction > 1 {
+        for (down, total) in (0..).zip(&totals) {
+            b.store(Space::Shared, slot(b.thread(), down), Number::encode(exact, &[total.get()]).raw());
+        }
+        b.barrier();
+    }
+    let total = |down: u32| {
+        let theirs = |other| b.load(Space::Shared, slot(b.thread() + other * places, down), Type::raw(exact.bytes()));
+        let others = (1..reduction).map(|other| Number::decode(exact, &Bytes::of(theirs(other))));
+        others.fold(totals[down as usize].get(), |sum, term| sum + term)
+    };
+    b.when(exists & b.thread().lt(places), || {
         let alpha = args.scalar(Arg::Alpha).expect("a conversion has an alpha");
         let result = |down| {
             let exact = alpha.mul_add(total(down), place.scaled_c(args, dest, down));

@@ -34,11 +34,11 @@ const TILES: &[[u32; 2]] = &[
 pub fn search_space(problem: &ProblemType, target: Target) -> Vec<Solution> {
     let family = target.family();
     let plain = structures(problem, family).map(|structure| Solution::new(*problem, structure));
-    let mut candidates: Vec<_> = plain.filter(|solution| Gemm::resolve(solution, target).is_ok()).collect();
-    match family {
-        Family::Hopper => candidates = hopper::search_space(problem, candidates),
-        _ => candidates.extend(variants(&candidates, family)),
-    }
+    let mut plain = plain.filter(|solution| Gemm::resolve(solution, target).is_ok());
+    let candidates = match family {
+        Family::Hopper => hopper::search_space(problem, plain.next()),
+        _ => with_variants(&plain.collect_vec(), family),
+    };
     candidates.into_iter().unique().filter(|solution| Gemm::resolve(solution, target).is_ok()).collect()
 }
 
@@ -71,13 +71,14 @@ fn structures(problem: &ProblemType, family: Family) -> impl Iterator<Item = Str
     })
 }
 
-/// The plain solutions with wide loads where those are not the default, and the small ones with k split.
-fn variants(plain: &[Solution], family: Family) -> Vec<Solution> {
+/// The plain solutions, then the same with wide loads where those are not the default, and the small ones with k split.
+fn with_variants(plain: &[Solution], family: Family) -> Vec<Solution> {
     let wide = Tuning { load_width: [Some(16); 2], ..Tuning::default() };
     let tuning = if family.vendor() == Vendor::Nvidia { wide } else { Tuning::default() };
     let all = iproduct!(plain, [1, 4, 16])
         .filter(|(solution, count)| *count == 1 || solution.structure.tile.iter().all(|&side| side <= 64));
-    all.map(|(solution, count)| Solution { tuning, split: split(count), ..solution.clone() }).collect()
+    let variants = all.map(|(solution, count)| Solution { tuning, split: split(count), ..solution.clone() });
+    plain.iter().cloned().chain(variants).collect()
 }
 
 /// A deterministic split of k over the grid.

@@ -56,7 +56,7 @@ fn nvrtc_compiles_each_kind_of_kernel_with_its_sums_in_registers() {
         [problem(DataType::Bf16, 0), problem(DataType::F32, 2), ProblemType { fusion, ..problem(DataType::F8, 1) }];
     let gemms = problems.iter().flat_map(kinds).map(|solution| Gemm::resolve(&solution, sm_90()).unwrap().build());
     let compiler = Compiler::new(sm_90(), &Default::default()).unwrap();
-    for kernel in gemms.chain([helper(&Helper::Realign { element_bytes: 2 }, sm_90())]) {
+    for kernel in gemms.chain([helper(&Helper::Realign { element_bytes: 1, transposed: [true, false] }, sm_90())]) {
         let image = compiler.compile(&print(std::slice::from_ref(&kernel), sm_90())).unwrap();
         let [compiled] = &code_object::kernels(&image).unwrap()[..] else { panic!("not one kernel") };
         assert!(compiled.scratch_bytes <= 256, "{} spills {} bytes", kernel.name, compiled.scratch_bytes);

@@ -157,6 +157,7 @@ impl Parameters {
             cluster: self.sides("Cluster"),
             occupancy: self.positive("Occupancy"),
             stream_k: self.flag("StreamTiles"),
+            fill: self.flag("FillSplit"),
         }
     }
 

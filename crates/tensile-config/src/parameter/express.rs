@@ -40,6 +40,7 @@ impl From<&Solution> for Parameters {
         set("Cluster", tuning.cluster.map(Value::list));
         set("Occupancy", tuning.occupancy.map(Value::from));
         set("StreamTiles", when(tuning.stream_k, true.into()));
+        set("FillSplit", when(tuning.fill, true.into()));
 
         if let Some(split) = split {
             set("GlobalSplitU", Some(split.count.into()));

@@ -64,6 +64,9 @@ pub(super) const GROUPS: &[Group] = &[
     group(Tuned, &[("Occupancy", Range(1, 32))], "Ours. Work groups that must fit on a compute unit together."),
     group(Tuned, &[("StreamTiles", Flag)],
         "Ours, for persistent sm_90 kernels. Stream-K: tiles that would leave compute units idle are shared out along k."),
+    group(Tuned, &[("FillSplit", Flag)],
+        "Ours, for NVIDIA GPUs. `GlobalSplitU` is a limit: each problem gets the slices that put `Occupancy` work groups \
+         on every compute unit."),
 
     group(Advisory, &[
         ("KernelLanguage", Words(&["Assembly", "Source"])), ("ISA CustomKernelName", Anything),

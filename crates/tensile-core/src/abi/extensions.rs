@@ -8,7 +8,7 @@ use crate::Fusion;
 ///
 /// A solution with this record has the argument list of [`MainArgs::extended`](super::MainArgs) and a one-dimensional
 /// grid of whole clusters. There are ceil(T0 / cluster\[0\]) · ceil(T1 / cluster\[1\]) · slices · batch of them, where T0
-/// and T1 count tiles and slices is `globalSplitU`. A persistent kernel gets at most compute units ·
+/// and T1 count tiles and slices is `globalSplitU`, or fewer under [`Self::fill`]. A persistent kernel gets at most compute units ·
 /// `persistentKernel` / cluster size (rounded down, at least 1).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -23,9 +23,12 @@ pub struct Extensions {
     pub overlap: bool,
     /// Bytes that the address, leading dimension and (with several batches) batch stride of A and of B must be
     /// multiples of. If an operand is not so aligned and the workspace has room, [`Helper::Realign`](super::Helper)
-    /// first copies it there, after any split-K buffers, with each of the three rounded up to 128 bytes (and one copy
-    /// for all batches if its batch stride is 0). Otherwise the solution is refused. C and D need no alignment.
+    /// first copies it there, after any split-K buffers (once for all batches, if its batch stride is 0). Otherwise the
+    /// solution is refused. C and D need no alignment.
     pub alignment: [u32; 2],
+    /// Whether the kernel takes A, or B, transposed. Such an operand is copied however it is aligned.
+    #[serde(default)]
+    pub transposed: [bool; 2],
     /// The tensor maps that the kernel takes.
     pub copies: Option<TileCopies>,
     /// Its fused epilogue, which a problem must match. Never combined with `globalSplitU`.
@@ -34,6 +37,9 @@ pub struct Extensions {
     /// The workspace starts with a tile of sums and [`Self::FLAG_BYTES`] for each, and needs no clearing.
     #[serde(default)]
     pub stream_k: bool,
+    /// If it is not 0, k has only [the slices that fill](crate::Split::filling) each unit with so many work groups.
+    #[serde(default)]
+    pub fill: u32,
 }
 
 impl Extensions {
@@ -48,10 +54,10 @@ impl Extensions {
     }
 }
 
-/// The [`tile`](crate::launch::TensorMap::tile) of each tensor map, over the tensor as it is stored.
+/// The [`tile`](crate::launch::TensorMap::tile) of each tensor map, over the tensor as the kernel reads it.
 ///
 /// An operand whose batch stride is 0 is mapped as one batch; the kernel sees that stride and asks for batch 0.
-/// When k is 0 the maps of A and B are left zero, and are not used.
+/// Elements of 16 bytes are mapped as pairs of 8. When k is 0 the maps of A and B are left zero, and are not used.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct TileCopies {
     /// For A.

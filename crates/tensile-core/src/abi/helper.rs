@@ -34,16 +34,19 @@ pub enum Helper {
         unroll: Option<(u32, Option<u32>)>,
         /// 1 or 2.
         vector: u32,
-        /// 1, 2 or 4.
+        /// 1, 2, 4 or 16.
         reduction: u32,
     },
     /// Copies A and B to aligned places, in one launch. An operand that needs no copy has a `CopySize` of zeros.
     ///
     /// A thread moves [`Self::REALIGN_CHUNKS`] chunks of 16 bytes. An operand has ceil(bytes of a column / 16) · columns ·
-    /// batches chunks, which must stay below 2^32, and A's work groups come before B's.
+    /// batches chunks, which must stay below 2^32, and A's work groups come before B's. The columns of one that is
+    /// transposed count in whole [bands](Self::TRANSPOSED_BAND).
     Realign {
         /// The size of an element.
         element_bytes: u32,
+        /// Whether the copy of A, or of B, is its transpose.
+        transposed: [bool; 2],
     },
 }
 
@@ -52,6 +55,19 @@ impl Helper {
     pub const THREADS: u32 = 256;
     /// Chunks per thread of [`Self::Realign`].
     pub const REALIGN_CHUNKS: u32 = 4;
+
+    /// Columns that neighbouring threads of [`Self::Realign`] transpose together.
+    pub const TRANSPOSED_BAND: u32 = 32;
+
+    /// Shared memory per work group, in which the threads of a reduction meet.
+    pub fn shared_bytes(&self) -> u32 {
+        match *self {
+            Self::Conversion { types, vector, reduction: 2.., .. } => {
+                Self::THREADS * vector * types.compute.bytes().max(4)
+            }
+            _ => 0,
+        }
+    }
 
     /// The kernel's symbol.
     pub fn name(&self) -> String {
@@ -70,7 +86,9 @@ impl Helper {
                 ];
                 format!("{}_PostGSU{}", stem(types), parts.concat())
             }
-            Self::Realign { element_bytes } => format!("Realign{element_bytes}"),
+            Self::Realign { element_bytes, transposed: [a, b] } => {
+                format!("Realign{element_bytes}{}{}", ["", "_AT"][usize::from(*a)], ["", "_BT"][usize::from(*b)])
+            }
         }
     }
 

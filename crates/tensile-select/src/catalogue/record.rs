@@ -162,6 +162,11 @@ impl Record {
         self.extensions.as_ref().map(|extensions| extensions.fusion).unwrap_or_default()
     }
 
+    /// Whether its count of slices is only a limit, and each problem gets those that fill the device.
+    pub fn fills(&self) -> bool {
+        self.extensions.as_ref().is_some_and(|extensions| extensions.fill > 0)
+    }
+
     /// Its treatment of f16 inputs, which only the predicates tell.
     pub fn f16_alt(&self) -> F16Alt {
         match [Predicate::Fp16AltImpl, Predicate::Fp16AltImplRound].map(|mark| self.problem_predicate.requires(&mark)) {

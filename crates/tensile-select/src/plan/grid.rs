@@ -1,5 +1,7 @@
 //! The main kernel's grid, in 64 bits so that one too large can be seen to be.
 
+use tensile_core::Split;
+
 use super::workspace::product;
 use crate::{catalogue::Record, request::Task};
 
@@ -13,12 +15,14 @@ pub(super) struct Grid {
     pub span: u64,
     /// Work groups per cluster.
     pub cluster: u32,
+    /// The slices of k.
+    pub slices: u32,
 }
 
 impl Grid {
     #[inline]
     pub fn new(record: &Record, task: &Task<'_>) -> Self {
-        let (mapping, [m, n, batch, _]) = (&record.mapping, task.sizes());
+        let (mapping, [m, n, batch, k]) = (&record.mapping, task.sizes());
         let tiles = [m.div_ceil(mapping.macro_tile[0].into()), n.div_ceil(mapping.macro_tile[1].into())];
         let (slices, units) = (u64::from(mapping.slices), u64::from(task.hardware.cu_count.max(1)));
         let resident = |span: u64| match mapping.persistent {
@@ -27,13 +31,19 @@ impl Grid {
             _ => units.saturating_mul(((span / units).saturating_mul(5) / 8).max(1)),
         };
         if let Some(extensions) = &record.extensions {
-            let [along_m, along_n, _] = extensions.cluster.map(u64::from);
+            let [along_m, along_n, along_k] = extensions.cluster.map(u64::from);
             let cluster = extensions.cluster.iter().product();
             let size = u64::from(cluster);
-            let span = product([tiles[0].div_ceil(along_m), tiles[1].div_ceil(along_n), slices, batch, size]);
+            let unsplit = product([tiles[0].div_ceil(along_m), tiles[1].div_ceil(along_n), batch, size]);
+            let turns = k.div_ceil(mapping.depth.into()) / along_k;
+            let slices = match extensions.fill {
+                0 => mapping.slices,
+                per_unit => Split::filling(mapping.slices, units * u64::from(per_unit), unsplit, turns),
+            };
+            let span = unsplit.saturating_mul(slices.into());
             let all = (resident(span) / size).max(1) * size;
             let groups = [if extensions.stream_k { all } else { span.min(all) }, 1, 1];
-            return Self { tiles, groups, span, cluster };
+            return Self { tiles, groups, span, cluster, slices };
         }
         let plane = product([tiles[0], tiles[1], slices]);
         let (span, groups) = if mapping.stream_k > 0 {
@@ -45,7 +55,7 @@ impl Grid {
                 if mapping.persistent_along_batch { (plane.saturating_mul(batch), 1) } else { (plane, batch) };
             (span, [span.min(resident(span)), 1, z])
         };
-        Self { tiles, groups, span, cluster: 1 }
+        Self { tiles, groups, span, cluster: 1, slices: mapping.slices }
     }
 }
 

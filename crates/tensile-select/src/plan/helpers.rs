@@ -6,7 +6,7 @@ use tensile_core::{
     abi::{Helper, HelperTypes},
 };
 
-use super::workspace::product;
+use super::{grid::Grid, workspace::product};
 use crate::{catalogue::Record, request::Task};
 
 fn types(record: &Record) -> HelperTypes {
@@ -40,6 +40,14 @@ pub(super) fn beta_only(record: &Record) -> Option<Helper> {
 pub(super) fn conversion(record: &Record, task: &Task<'_>) -> Option<Helper> {
     sums_in_workspace(record).then(|| {
         let (elements, resident_threads) = (elements(task), 256 * u64::from(task.hardware.cu_count));
+        if record.fills() {
+            // Sums are shared until a thread has one batch of loads, or the GPU is full.
+            let slices = Grid::new(record, task).slices;
+            let pays = |&threads: &u32| {
+                slices > 2 * threads && elements.saturating_mul(threads.into()) <= 8 * resident_threads
+            };
+            return conversion_with(record, 1, reductions(record).find(pays).unwrap_or(1));
+        }
         let paired = is_tuned(record) && task.problem().m.is_multiple_of(2) && elements > 2 * resident_threads;
         let vector = 1 + u32::from(paired);
         let is_resident =
@@ -57,7 +65,8 @@ fn is_tuned(record: &Record) -> bool {
 fn reductions(record: &Record) -> impl Iterator<Item = u32> {
     let most = if is_tuned(record) && buffers(record).is_power_of_two() { buffers(record) / 32 } else { 1 };
     let least = if record.ty.compute() == DataType::F32 { 4 } else { 2 };
-    [4, 2].into_iter().filter(move |threads| (least..=most).contains(threads))
+    let (choices, allowed) = if record.fills() { ([16, 4], 4..=16) } else { ([4, 2], least..=most) };
+    choices.into_iter().filter(move |threads| allowed.contains(threads))
 }
 
 fn conversion_with(record: &Record, vector: u32, reduction: u32) -> Helper {
@@ -69,7 +78,8 @@ fn conversion_with(record: &Record, vector: u32, reduction: u32) -> Helper {
 }
 
 pub(super) fn realign(record: &Record) -> Helper {
-    Helper::Realign { element_bytes: record.ty.a.bytes() }
+    let transposed = record.extensions.as_ref().map_or([false; 2], |extensions| extensions.transposed);
+    Helper::Realign { element_bytes: record.ty.a.bytes(), transposed }
 }
 
 pub(crate) fn possible_helpers(record: &Record) -> Vec<Helper> {
@@ -77,7 +87,7 @@ pub(crate) fn possible_helpers(record: &Record) -> Vec<Helper> {
     if sums_in_workspace(record) {
         helpers.push(conversion_with(record, 1, 1));
         // Pairs are for large problems and shared sums for small ones, so no kernel has both.
-        helpers.extend(is_tuned(record).then(|| conversion_with(record, 2, 1)));
+        helpers.extend((is_tuned(record) && !record.fills()).then(|| conversion_with(record, 2, 1)));
         helpers.extend(reductions(record).map(|reduction| conversion_with(record, 1, reduction)));
     }
     let alignments = record.extensions.iter().flat_map(|extensions| extensions.alignment);

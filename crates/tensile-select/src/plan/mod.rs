@@ -1,7 +1,8 @@
 //! From a solution and a problem to launches, as plain data and without allocating.
 //!
-//! A problem that exceeds the kernel's 32-bit arguments or the device's grid is cut into pieces along the batch, m
-//! and n. Each piece is a whole GEMM with its own helpers, and the pieces use the workspace one after the other.
+//! A problem that exceeds the kernel's 32-bit arguments, the device's grid or the room for its aligned copies is cut
+//! into pieces along the batch, m and n. Each piece is a whole GEMM with its own helpers, and the pieces use the
+//! workspace one after the other.
 
 mod grid;
 mod helpers;
@@ -18,7 +19,7 @@ use tensile_core::{
     launch::{Geometry, TensorMap},
 };
 
-pub(crate) use self::{helpers::possible_helpers, workspace::Workspace};
+pub(crate) use self::{helpers::possible_helpers, pieces::fits_in_pieces, workspace::Workspace};
 use self::{pack::Piece, pieces::Pieces};
 use crate::{Error, Hardware, Request, Result, catalogue::Record, request::Task};
 
@@ -53,7 +54,7 @@ pub enum Kernel {
 
 impl Kernel {
     /// The bound of [`Self::slot`].
-    pub const SLOTS: usize = 10;
+    pub const SLOTS: usize = 13;
 
     /// Its symbol.
     pub fn name<'a>(&self, record: &'a Record) -> Cow<'a, str> {
@@ -111,7 +112,7 @@ impl<'a> Plan<'a> {
         let mut task = Task::new(request, hardware);
         task.request.addresses = [pointers.tensors[0], pointers.tensors[1]];
         let workspace_bytes = Workspace::new(record, &task).bytes;
-        if workspace_bytes > request.workspace_bytes {
+        if workspace_bytes > request.workspace_bytes && !fits_in_pieces(record, &task) {
             return Err(Error::Invalid(format!(
                 "solution {} needs {workspace_bytes} bytes of workspace, but has {}",
                 record.index, request.workspace_bytes
@@ -121,7 +122,13 @@ impl<'a> Plan<'a> {
             return Err(Error::Invalid(format!("the workspace is not aligned to {}", Pointers::WORKSPACE_ALIGNMENT)));
         }
         let pieces = Pieces::new(record, &task)?;
-        Ok(Self { record, task, pointers: *pointers, pieces, workspace_bytes })
+        Ok(Self {
+            record,
+            task,
+            pointers: *pointers,
+            pieces,
+            workspace_bytes: workspace_bytes.min(request.workspace_bytes),
+        })
     }
 
     /// The solution.

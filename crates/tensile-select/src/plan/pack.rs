@@ -107,7 +107,12 @@ impl<'a> Piece<'a> {
                 copies.map(|copy| groups_for(copy.chunks.div_ceil(Helper::REALIGN_CHUNKS.into()))).sum()
             }
         };
-        Geometry { overlap, ..Geometry::plain([groups as u32, 1, 1], Helper::THREADS) }
+        // Only on NVIDIA's GPUs, where shared memory comes with the launch, has an extended solution a split.
+        let shared_bytes = match kernel {
+            Kernel::Helper(helper) if extensions.is_some() => helper.shared_bytes(),
+            _ => 0,
+        };
+        Geometry { overlap, shared_bytes, ..Geometry::plain([groups as u32, 1, 1], Helper::THREADS) }
     }
 
     fn main_args(&self) -> MainArgs {
@@ -151,7 +156,7 @@ impl<'a> Piece<'a> {
             tensors: problem.tensors,
             alpha: problem.alpha,
             beta: if record.ty.use_beta { problem.beta } else { Scalar::default() },
-            slices: record.mapping.slices,
+            slices: self.grid.slices,
         };
         let mut into_workspace = |operand: Operand| {
             if helpers::sums_in_workspace(record) {
@@ -289,12 +294,17 @@ impl<'a> Piece<'a> {
     /// The operand's map, unless it is empty or the accelerator cannot address it.
     #[inline(never)]
     fn tensor_map(&self, view: &View, operand: Operand, arg_offset: u32) -> Option<TensorMap> {
-        let (problem, copies) = (self.task.problem(), self.record.extensions.as_ref()?.copies?);
+        let (problem, extensions) = (self.task.problem(), self.record.extensions.as_ref()?);
+        let copies = extensions.copies?;
         let tile = [Some(copies.a), Some(copies.b), None, copies.d][operand]?;
         let sums = operand == Operand::D && helpers::sums_in_workspace(self.record);
         let element_bytes = if sums { self.record.ty.compute() } else { problem.data_type(operand) }.bytes();
         let bytes = |elements: u64| elements.wrapping_mul(element_bytes.into());
-        let ([rows, columns], [_, ld, batch_stride]) = (problem.stored_shape(operand), view.tensors[operand].strides);
+        let ([mut rows, mut columns], [_, ld, batch_stride]) =
+            (problem.stored_shape(operand), view.tensors[operand].strides);
+        if extensions.transposed.get(operand as usize) == Some(&true) {
+            (rows, columns) = (columns, rows);
+        }
         let batches = match (sums, batch_stride) {
             (true, _) => problem.batch * u64::from(helpers::buffers(self.record)),
             (false, 0) => 1,
@@ -304,13 +314,15 @@ impl<'a> Piece<'a> {
         let address = view.addresses[operand];
         let ragged_rows = if operand == Operand::D { bytes(rows) } else { 0 };
         let valid = rows > 0 && columns > 0 && (address | strides[0] | strides[1] | ragged_rows).is_multiple_of(16);
+        let halves = element_bytes.div_ceil(8);
         valid.then_some(TensorMap {
             arg_offset,
             address,
-            element_bytes,
-            extents: [rows, columns, batches],
+            element_bytes: element_bytes / halves,
+            tf32: operand < Operand::C && self.record.ty.f32_math == DataType::Xf32,
+            extents: [rows * u64::from(halves), columns, batches],
             strides,
-            tile,
+            tile: [tile[0] * halves, tile[1]],
         })
     }
 }

@@ -1,4 +1,4 @@
-//! Cuts a problem until every number of its launches fits where it must go.
+//! Cuts a problem until every number of its launches fits where it must go, and its copies fit the workspace.
 
 use tensile_core::{Batching, Operand, abi::Helper};
 
@@ -8,6 +8,9 @@ use crate::{Error, Result, catalogue::Record, request::Task};
 const U32: u64 = u32::MAX as u64;
 /// More launches than this would take longer to queue than anyone waits.
 const MAX_PIECES: u64 = 1 << 20;
+
+/// With less workspace, pieces whose copies fit in it would be too small to be worth their launches.
+const LEAST_SHARED_WORKSPACE: u64 = 32 << 20;
 
 /// Positions in [`Task::sizes`].
 const M: usize = 0;
@@ -40,9 +43,7 @@ impl Pieces {
         let unsupported = |what: &str| Error::Unsupported(format!("solution {}: {what}", record.index));
         let first = |pieces: &Self| pieces.cut(0, task, &Pointers::default()).0;
         while let Some(Excess(what, dimension)) = excess(record, &first(&self)) {
-            // Whole multiples of 16 tiles keep the sizes divisible and the addresses aligned.
-            let unit =
-                |dimension| if dimension == BATCH { 1 } else { 16 * u64::from(record.mapping.macro_tile[dimension]) };
+            let unit = |dimension| unit(record, dimension);
             let dimension = dimension.filter(|&at| self.piece[at] > unit(at)).ok_or_else(|| unsupported(what))?;
             self.piece[dimension] = self.piece[dimension].div_ceil(2).next_multiple_of(unit(dimension));
         }
@@ -99,13 +100,30 @@ impl Pieces {
     }
 }
 
+/// Pieces are multiples of this. Sixteen tiles keep the sizes divisible and the addresses aligned.
+fn unit(record: &Record, dimension: usize) -> u64 {
+    if dimension == BATCH { 1 } else { 16 * u64::from(record.mapping.macro_tile[dimension]) }
+}
+
+/// Whether a problem whose copies of A and B overflow the workspace can be cut until they fit.
+pub(crate) fn fits_in_pieces(record: &Record, task: &Task<'_>) -> bool {
+    let offered = task.request.workspace_bytes;
+    if offered < LEAST_SHARED_WORKSPACE || Workspace::new(record, task).copies.iter().all(Option::is_none) {
+        return false;
+    }
+    let [m, n, batch, _] = task.sizes();
+    let whole = [m, n, batch];
+    let least = Pieces { whole, piece: [M, N, BATCH].map(|at| whole[at].min(unit(record, at))), count: 0 };
+    Workspace::new(record, &least.cut(0, task, &Pointers::default()).0).bytes <= offered
+}
+
 /// The first limit that the launches for this problem would pass.
 #[inline]
 fn excess(record: &Record, task: &Task<'_>) -> Option<Excess> {
     let (problem, hardware, [m, n, batch, k]) = (task.problem(), task.hardware, task.sizes());
     let extended = record.extensions.is_some();
     // Tensor maps take signed coordinates.
-    let most = if extended { i32::MAX as u64 } else { U32 };
+    let most = if extended { i32::MAX as u64 / u64::from(problem.ty.a.bytes().div_ceil(8)) } else { U32 };
     let largest = if m >= n { M } else { N };
     let any = Some(if batch > 1 { BATCH } else { largest });
     macro_rules! require {
@@ -137,6 +155,15 @@ fn excess(record: &Record, task: &Task<'_>) -> Option<Excess> {
     }
     for copy in copies {
         require!(copy.chunks <= U32 && copy.placement.strides[1] <= U32, any, "an input is too large to realign");
+    }
+    if let Some(Workspace { copies, bytes }) = workspace {
+        let divisible = [M, N].into_iter().filter(|&side| [m, n][side] > unit(record, side));
+        let larger = divisible.max_by_key(|&side| copies[side].map(|copy| copy.chunks));
+        require!(
+            bytes <= task.request.workspace_bytes,
+            if batch > 1 { any } else { larger },
+            "the workspace is too small"
+        );
     }
 
     let grid = Grid::new(record, task);

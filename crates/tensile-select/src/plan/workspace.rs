@@ -1,6 +1,9 @@
 //! What goes where in the workspace: partial sums first, then aligned copies of A and B.
 
-use tensile_core::{Batching, Operand, Placement, abi::Extensions};
+use tensile_core::{
+    Batching, Operand, Placement,
+    abi::{Extensions, Helper},
+};
 
 use super::{Pointers, grid::Grid, stream_k::StreamK};
 use crate::{catalogue::Record, request::Task};
@@ -33,6 +36,14 @@ fn aligned(bytes: u64) -> u64 {
     bytes.checked_next_multiple_of(Pointers::WORKSPACE_ALIGNMENT).unwrap_or(u64::MAX)
 }
 
+fn is_aligned(task: &Task<'_>, operand: Operand, alignment: u64) -> bool {
+    let problem = task.problem();
+    let [_, ld, batch_stride] = problem.tensors[operand].strides;
+    let steps = ld | if problem.batch > 1 { batch_stride } else { 0 };
+    (task.address(operand) | steps.wrapping_mul(problem.data_type(operand).bytes().into())) & (alignment.max(1) - 1)
+        == 0
+}
+
 impl Workspace {
     #[inline]
     pub fn new(record: &Record, task: &Task<'_>) -> Self {
@@ -44,6 +55,10 @@ impl Workspace {
                     product([mapping.macro_tile[0], mapping.macro_tile[1], problem.ty.compute.bytes()].map(u64::from));
                 product([Grid::new(record, task).groups[0], tile.saturating_add(Extensions::FLAG_BYTES.into())])
             }
+            _ if record.fills() => {
+                let slices = Grid::new(record, task).slices;
+                product([problem.m, problem.n, problem.batch, slices.into(), problem.ty.compute.bytes().into()])
+            }
             _ => product([problem.m, problem.n, problem.batch, mapping.workspace_per_element.into()]),
         };
         let mut workspace = Self { bytes, copies: [None; 2] };
@@ -51,34 +66,32 @@ impl Workspace {
             && problem.ty.batching == Batching::Strided
             && !task.sizes().contains(&0)
         {
-            for (operand, alignment) in [Operand::A, Operand::B].into_iter().zip(extensions.alignment) {
-                workspace.copies[operand as usize] = workspace.copy_if_misaligned(task, operand, alignment.into());
+            for (side, operand) in [Operand::A, Operand::B].into_iter().enumerate() {
+                let transposed = extensions.transposed[side];
+                if transposed || !is_aligned(task, operand, extensions.alignment[side].into()) {
+                    workspace.copies[side] = Some(workspace.add_copy(task, operand, transposed));
+                }
             }
         }
         workspace
     }
 
-    fn copy_if_misaligned(&mut self, task: &Task<'_>, operand: Operand, alignment: u64) -> Option<AlignedCopy> {
+    fn add_copy(&mut self, task: &Task<'_>, operand: Operand, transposed: bool) -> AlignedCopy {
         let problem = task.problem();
-        let element = u64::from(problem.data_type(operand).bytes());
-        let [_, ld, batch_stride] = problem.tensors[operand].strides;
-        let steps = ld | if problem.batch > 1 { batch_stride } else { 0 };
-        if (task.address(operand) | steps.wrapping_mul(element)) & (alignment.max(1) - 1) == 0 {
-            return None;
-        }
-        let [rows, columns] = problem.stored_shape(operand);
-        let batches = if batch_stride == 0 { 1 } else { problem.batch };
-        let column_bytes = rows.saturating_mul(element);
-        let ld = aligned(column_bytes) / element;
-        let strides = [1, ld, if batch_stride == 0 { 0 } else { ld.saturating_mul(columns) }];
+        let (element, [rows, columns]) = (u64::from(problem.data_type(operand).bytes()), problem.stored_shape(operand));
+        let is_shared = problem.tensors[operand].strides[2] == 0;
+        let batches = if is_shared { 1 } else { problem.batch };
+        let ([length, count], band) =
+            if transposed { ([columns, rows], Helper::TRANSPOSED_BAND.into()) } else { ([rows, columns], 1) };
+        // No column straddles more cache lines than it must.
+        let pitch = match length.saturating_mul(element) {
+            short @ ..Pointers::WORKSPACE_ALIGNMENT => short.next_power_of_two().max(16),
+            long => aligned(long),
+        };
+        let strides = [1, pitch / element, if is_shared { 0 } else { (pitch / element).saturating_mul(count) }];
         let start = aligned(self.bytes);
-        self.bytes = start.saturating_add(product([aligned(column_bytes), columns, batches]));
-        let chunks = product([column_bytes.div_ceil(16), columns, batches]);
-        Some(AlignedCopy {
-            start,
-            placement: Placement { strides, offset: 0 },
-            sizes: [rows, columns, batches],
-            chunks,
-        })
+        self.bytes = start.saturating_add(product([pitch, count, batches]));
+        let chunks = product([rows.saturating_mul(element).div_ceil(16), columns.div_ceil(band), band, batches]);
+        AlignedCopy { start, placement: Placement { strides, offset: 0 }, sizes: [rows, columns, batches], chunks }
     }
 }

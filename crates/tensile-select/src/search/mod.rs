@@ -193,14 +193,14 @@ impl<'a, 's> Search<'a, 's> {
     }
 }
 
-/// Models tell a misaligned input, and so the cost of realigning it, by its leading dimension alone. An odd one
-/// stands in here for a misaligned address or batch stride.
+/// Models tell a misaligned input, and so the cost of realigning it, by its leading dimension alone. So that
+/// takes on any lesser alignment of the address or the batch stride here.
 fn as_modelled(task: &Task<'_>) -> Problem {
     let mut problem = *task.problem();
     for operand in [Operand::A, Operand::B] {
         let batch_stride = if problem.batch > 1 { problem.tensors[operand].strides[2] } else { 0 };
         let bytes = task.address(operand) | batch_stride.wrapping_mul(problem.data_type(operand).bytes().into());
-        problem.tensors[operand].strides[1] |= u64::from(!bytes.is_multiple_of(16));
+        problem.tensors[operand].strides[1] |= bytes % 16 / u64::from(problem.data_type(operand).bytes());
     }
     problem
 }

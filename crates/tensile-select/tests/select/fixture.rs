@@ -27,8 +27,9 @@ pub fn gfx90a() -> Hardware {
 }
 
 pub fn extensions() -> Extensions {
-    let (shared_bytes, overlap, copies, fusion, stream_k) = Default::default();
-    Extensions { version: 1, shared_bytes, cluster: [1; 3], overlap, alignment: [1; 2], copies, fusion, stream_k }
+    let (shared_bytes, overlap, copies, fusion, stream_k, transposed, fill) = Default::default();
+    let (cluster, alignment) = ([1; 3], [1; 2]);
+    Extensions { version: 1, shared_bytes, cluster, overlap, alignment, transposed, copies, fusion, stream_k, fill }
 }
 
 /// A solution with a tile of 64×32×16, after `edit` has changed its interface.

@@ -85,6 +85,7 @@ fn tensor_maps_cover_the_tensors_as_stored() {
         arg_offset,
         address,
         element_bytes: 2,
+        tf32: false,
         extents,
         strides,
         tile,
@@ -117,7 +118,48 @@ fn a_misaligned_input_is_copied_or_refused() {
     assert_eq!((launches[1].maps[0].address, launches[1].maps[0].strides), (0xe << 40, [256, 256 * 24]));
 
     let shifted = Request { addresses: [0, 2], ..Request::new(Problem::packed(half(), 72, 5, 24, 1)) };
-    assert_eq!(record.workspace_bytes(&shifted, &h100()), 128 * 5);
+    assert_eq!(record.workspace_bytes(&shifted, &h100()), 64 * 5);
+}
+
+#[test]
+fn a_transposed_input_is_mapped_as_its_copy() {
+    let mut record = mapped();
+    record.extensions.as_mut().unwrap().transposed = [true, false];
+    let launches = plan(&record, Problem::packed(half(), 72, 8, 24, 1), &h100()).unwrap();
+    assert_eq!(names(&record, &launches), ["Realign2_AT", "kernel1"]);
+    let TensorMap { address, extents, strides, .. } = launches[1].maps[0];
+    assert_eq!((address, extents, strides), (POINTERS.workspace, [24, 72, 1], [64, 64 * 72]));
+}
+
+#[test]
+fn an_input_too_large_for_the_workspace_is_copied_in_pieces() {
+    let (record, hardware, offered) = (mapped(), h100(), 32 << 20);
+    let request = Request::new(Problem::packed(half(), 100_001, 8, 1000, 1));
+    assert!(matches!(record.refusal(&request.with_workspace(offered - 1), &hardware), Some(Refusal::Workspace(_))));
+    assert_eq!(record.refusal(&request.with_workspace(offered), &hardware), None);
+
+    let plan = Plan::new(&record, &request.with_workspace(offered), &hardware, &POINTERS).unwrap();
+    let copies: Vec<_> = plan.launches().iter().filter_map(|launch| launch.maps.first().copied()).collect();
+    assert_eq!((plan.pieces(), plan.workspace_bytes()), (8, offered));
+    assert_eq!(copies.iter().map(|map| map.extents[0]).sum::<u64>(), 100_001);
+    assert!(copies.iter().all(|map| map.address == POINTERS.workspace && map.strides[1] <= offered));
+}
+
+#[test]
+fn a_filling_split_has_the_slices_and_the_workspace_that_the_problem_can_use() {
+    let record = record_of(1, sgemm(), |interface| {
+        interface.split = Some(Split { count: 512, accumulation: Accumulation::BufferPerSlice });
+        interface.extensions = Some(Extensions { fill: 2, ..extensions() });
+    });
+    let depth = u64::from(record.mapping.depth);
+    for (m, turns, slices) in [(64, 10_000, 264), (128, 10_000, 132), (64, 10, 5), (64 * 300, 10_000, 1)] {
+        let request = request(m, 8, turns * depth);
+        let launches = plan(&record, request.problem, &h100()).unwrap();
+        assert_eq!(u64::from(launches[0].geometry.groups[0]), m / 64 * slices);
+        assert_eq!(words(&launches[1], 0).pop(), Some(slices as u32));
+        assert_eq!(record.workspace_bytes(&request, &h100()), m * 8 * slices * 4);
+        assert!(matches!(launches[1].kernel, Kernel::Helper(helper) if record.helpers().contains(&helper)));
+    }
 }
 
 #[test]

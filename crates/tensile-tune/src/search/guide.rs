@@ -6,7 +6,8 @@
 use tensile_core::{CostModel, Operand};
 
 use super::boost::Trees;
-use crate::Job;
+use crate::fit::{Timing, fit};
+use crate::{Job, Models};
 
 /// A measured time, and the best on its case.
 pub(super) struct Sample {
@@ -23,6 +24,19 @@ pub(super) struct Guide<'a> {
     trees: Trees,
 }
 
+/// The winners' fitted cost models.
+pub(super) struct Selection<'a> {
+    job: &'a Job,
+    compute_units: u32,
+    models: Models<'a>,
+}
+
+impl Selection<'_> {
+    pub fn time(&self, winner: usize, case: usize) -> f32 {
+        self.models[&self.job.candidates[winner].solution].predict(&self.job.cases[case].problem, self.compute_units)
+    }
+}
+
 impl<'a> Guide<'a> {
     pub fn new(job: &'a Job, compute_units: u32) -> Self {
         let guesses = job.candidates.iter().map(|candidate| CostModel::guess(&candidate.solution)).collect();
@@ -35,6 +49,19 @@ impl<'a> Guide<'a> {
         // Telling the good from the best matters more than telling the bad from the worst.
         let weights: Vec<f32> = samples.iter().map(|sample| (sample.best / sample.time).powi(2).max(0.1)).collect();
         self.trees = Trees::fit(&columns, errors, &weights, random);
+    }
+
+    /// Fits the models by which a library would choose among `winners`.
+    pub fn selection(&self, winners: impl Iterator<Item = usize>, samples: &[Sample]) -> Selection<'a> {
+        let (job, compute_units) = (self.job, self.compute_units);
+        let timings = samples.iter().map(|&Sample { candidate, case, time, best }| Timing {
+            solution: &job.candidates[candidate].solution,
+            problem: &job.cases[case].problem,
+            time,
+            best,
+        });
+        let winners = winners.map(|winner| &job.candidates[winner].solution).collect();
+        Selection { job, compute_units, models: fit(winners, timings, compute_units) }
     }
 
     /// The logarithms of the predicted times.

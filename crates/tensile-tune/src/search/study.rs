@@ -18,7 +18,8 @@ const BATCH: usize = 96;
 pub(super) enum Phase {
     /// Any candidate may be tried.
     Explore,
-    /// The winners are tried on each other's cases, which pruning and the stored cost models need.
+    /// The winners are tried on each other's cases, which pruning and the stored cost models need. After the first
+    /// round, those go first that the cost models would select: where a model is too hopeful, that corrects it.
     Cross,
     /// The leaders are timed again, in turn, so that drift and luck favour none.
     Finals,
@@ -123,13 +124,19 @@ impl<'a> Study<'a> {
         if !self.contests.iter().any(is_open) {
             return Vec::new();
         }
+        let mut selection = None;
         if strategy == Strategy::Guided {
             let samples = self.contests.iter().flat_map(|contest| {
                 let sample =
                     |&(candidate, time)| Sample { candidate, case: contest.case, time, best: contest.times[0].1 };
                 contest.times.iter().map(sample)
             });
-            self.guide.learn(&samples.collect_vec(), &mut self.random);
+            match (phase, round) {
+                (Phase::Cross, 1..) => {
+                    selection = Some(self.guide.selection(winners.iter().copied(), &samples.collect_vec()));
+                }
+                _ => self.guide.learn(&samples.collect_vec(), &mut self.random),
+            }
         }
         // Once the best guesses have set a bar, an unlimited search takes kernels in the order in which they compile.
         let is_in_order = strategy == Strategy::Exhaustive && trials.is_none() && time.is_none() && round > 0;
@@ -138,7 +145,7 @@ impl<'a> Study<'a> {
             _ if is_in_order => BATCH,
             _ if strategy != Strategy::Guided && time.is_none() && self.is_exact => usize::MAX,
             Phase::Explore => (2.0 * (1.2 + self.contests.len() as f64 / 300.0).powi(round as i32)) as usize,
-            _ => 8 << round.min(20),
+            _ => 2 << (round / 3).min(20),
         };
         // A candidate that was seldom tried may be better than the model thinks.
         let is_curious = strategy == Strategy::Guided && phase == Phase::Explore && round > 0;
@@ -147,9 +154,10 @@ impl<'a> Study<'a> {
             let count = contest.allowance[phase as usize].min(round_size);
             let allowed =
                 contest.untried.iter().copied().filter(|candidate| count > 0 && is_allowed(candidate)).collect_vec();
-            let mut scores = match strategy {
+            let mut scores = match (strategy, &selection) {
                 _ if is_in_order => allowed.iter().map(|&candidate| candidate as f32).collect(),
-                Strategy::Random => allowed.iter().map(|_| self.random.f32()).collect(),
+                (_, Some(models)) => allowed.iter().map(|&winner| models.time(winner, contest.case)).collect(),
+                (Strategy::Random, _) => allowed.iter().map(|_| self.random.f32()).collect(),
                 _ => self.guide.log_times(&allowed, contest.case),
             };
             if is_curious {

@@ -1,5 +1,7 @@
 //! Checks and times whatever is launched on one problem.
 
+use std::time::Duration;
+
 use tensile_config::benchmark::{Fill, Method};
 use tensile_core::{Operand, Problem};
 use tensile_device::{Buffer, Device, Error, Stream};
@@ -19,6 +21,8 @@ const LEAST_DROPPED: f32 = 100.0;
 /// What a single cold run costs beyond one of a series, at most.
 const FIRST_RUN_EXTRA: f32 = 6.0;
 const MOST_SAMPLES: u64 = 1000;
+/// Shorter than a benchmark's, as starting a sample costs every candidate the same.
+const SAMPLE: Duration = Duration::from_micros(150);
 
 /// Device memory that outlasts a problem.
 pub(super) struct Arenas<'a> {
@@ -150,7 +154,7 @@ impl<'a, 'd> Harness<'a, 'd> {
             .configured
             .as_ref()
             .unwrap_or(&self.sampled)
-            .time(&mut [work], Effort { samples, rounds: 1, ..Effort::THOROUGH })?;
+            .time(&mut [work], Effort { sample: SAMPLE, samples, rounds: 1 })?;
         Ok(Outcome::Timed(timings[0].microseconds as f32))
     }
 

@@ -1,9 +1,13 @@
 //! One operand's part of a stage: how TMA writes it, and how it is read.
 //!
 //! The operand's contiguous index is cut into lines of at most 128 bytes, the width of the swizzle. A block is one
-//! such line for each value of the other index, and is what one copy moves. Work groups that need the same block
-//! each fetch a share of its lines, for all of them.
+//! such line for each value of the other index. Work groups that need the same block each fetch a share of its lines,
+//! for all of them.
+//!
+//! TMA makes up the zeros beyond a matrix about four times slower than it copies. So a block goes in several copies,
+//! and those wholly past the last row are left out: what lies there instead only reaches sums that are never stored.
 
+use itertools::iproduct;
 use tensile_core::{Operand, abi::Arg};
 
 use crate::{
@@ -16,11 +20,13 @@ use crate::{
     ir::{Intrinsic, Type, Val},
     layout::{Index, widest},
     parts::{Args, grid::Mailbox},
-    rejection::{divide, fit, require},
+    rejection::{divide, require},
 };
 
 /// Lines after which the swizzle repeats.
 const PERIOD: u32 = 8;
+/// The most rows in one copy of an operand with k contiguous.
+const MOST_ROWS: u32 = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Input {
@@ -31,44 +37,39 @@ pub struct Input {
     lines: u32,
     blocks: u32,
     sharers: u32,
+    /// Lines in one copy.
+    copied_lines: u32,
+    rotation: Option<u32>,
 }
 
 impl Input {
-    pub fn new(frame: &Frame, dim: usize) -> Result<Self, Rejection> {
-        let (k_contiguous, element) = (frame.problem.k_contiguous()[dim], frame.problem.a.bytes());
-        let wgmma = super::uses_wgmma(frame);
-        fit("bytes in a tensor map's element", element, 8)?;
-        require(
-            k_contiguous || element == 2 || !wgmma,
-            "wgmma transposes only 16-bit inputs, so this type needs the TN layout",
-        )?;
+    pub fn new(frame: &Frame, dim: usize, k_contiguous: bool) -> Result<Self, Rejection> {
+        let (wgmma, element) = (super::uses_wgmma(frame), frame.problem.a.bytes());
         let [along, lines] = if k_contiguous { [frame.depth, frame.tile[dim]] } else { [frame.tile[dim], frame.depth] };
         let line_bytes =
             widest(element * if wgmma && !k_contiguous { frame.tiling.atom.size[dim] } else { along }, 128);
         require(line_bytes >= 32, "an operand's contiguous side must be a multiple of 32 bytes")?;
         let sharers = frame.cluster[1 - dim];
-        divide("the side of a block that a cluster shares", lines, PERIOD * sharers)?;
-        fit("lines in one tensor copy", lines / sharers, 256)?;
-        Ok(Self { dim, k_contiguous, element, line_bytes, lines, blocks: along * element / line_bytes, sharers })
+        let periods = divide("the side of a block that a cluster shares", lines, PERIOD * sharers)?;
+        let most = if k_contiguous { MOST_ROWS } else { 256 } / PERIOD;
+        let copied_lines = PERIOD * (1..=most).rfind(|count| periods % count == 0).unwrap_or(1);
+        let blocks = along * element / line_bytes;
+        let rotation = super::threads::rotation(frame);
+        Ok(Self { dim, k_contiguous, element, line_bytes, lines, blocks, sharers, copied_lines, rotation })
     }
 
     fn block_bytes(&self) -> u32 {
         self.lines * self.line_bytes
     }
 
-    /// The bytes that arrive in a turn.
-    pub fn data_bytes(&self) -> u32 {
-        self.blocks * self.block_bytes()
-    }
-
     /// The bytes that it takes in a stage, where the swizzle must start afresh after it.
     pub fn bytes(&self) -> u32 {
-        self.data_bytes().next_multiple_of(PERIOD * 128)
+        (self.blocks * self.block_bytes()).next_multiple_of(PERIOD * 128)
     }
 
     /// The tile of its tensor map.
     pub fn copy(&self) -> [u32; 2] {
-        [self.line_bytes / self.element, self.lines / self.sharers]
+        [self.line_bytes / self.element, self.copied_lines]
     }
 
     /// Prepares the copies for a tile.
@@ -80,8 +81,10 @@ impl Input {
             input: self,
             map: args.get(Arg::Map(operand)),
             row: work.origin[self.dim],
+            rows: work.extent[self.dim],
+            depth: frame.depth,
             batch: args.get(Arg::Stride(operand, 2)).differs(0).select(work.batch, 0),
-            first_line: place[1 - self.dim] * self.copy()[1],
+            first_line: place[1 - self.dim] * (self.lines / self.sharers),
             receivers: (b.u32(sharers) << (place[self.dim] * rank_steps[self.dim])).convert(Type::U16),
         }
     }
@@ -112,7 +115,10 @@ impl Input {
 pub struct Loader<'b> {
     input: Input,
     map: Val<'b>,
+    /// The tile's first row, and how many of its rows are wanted.
     row: Val<'b>,
+    rows: Val<'b>,
+    depth: u32,
     batch: Val<'b>,
     /// Where this work group's share of each block starts.
     first_line: Val<'b>,
@@ -121,18 +127,29 @@ pub struct Loader<'b> {
 }
 
 impl<'b> Loader<'b> {
-    /// The map and the coordinates of each block of the turn that starts at `k`.
-    fn blocks(&self, k: Val<'b>) -> impl Iterator<Item = [Val<'b>; 4]> {
-        let [along, across] = if self.input.k_contiguous { [k, self.row] } else { [self.row, k] };
-        let width = self.input.copy()[0];
-        (0..self.input.blocks).map(move |block| [self.map, along + block * width, across + self.first_line, self.batch])
+    /// The bytes that arrive in a turn, from all who share it.
+    pub fn bytes(&self) -> Val<'b> {
+        let rows = self.input.copy()[usize::from(self.input.k_contiguous)];
+        self.rows.div_ceil(rows) * (rows * self.depth * self.input.element)
+    }
+
+    /// Calls `copy` with the map and coordinates of each copy of the turn that starts at `k`, and its place in a stage.
+    fn for_each_copy(&self, k: Val<'b>, copy: impl Fn([Val<'b>; 4], Val<'b>)) {
+        let (b, input) = (k.builder, &self.input);
+        let [along, across] = if input.k_contiguous { [k, self.row] } else { [self.row, k] };
+        let ([width, lines], halves) = (input.copy(), input.element.div_ceil(8));
+        for (block, part) in iproduct!(0..input.blocks, 0..input.lines / input.sharers / lines) {
+            let line = self.first_line + part * lines;
+            let source = [self.map, (along + block * width) * halves, across + line, self.batch];
+            let first_row = if input.k_contiguous { line } else { b.u32(block * width) };
+            b.when(first_row.lt(self.rows), || copy(source, line * input.line_bytes + block * input.block_bytes()));
+        }
     }
 
     /// Brings a turn into the L2 cache.
     pub fn prefetch(&self, k: Val<'b>) {
-        for source in self.blocks(k) {
-            k.builder.effect(Intrinsic::ptx("cp.async.bulk.prefetch.tensor.3d.L2.global [$0, {$1, $2, $3}];"), &source);
-        }
+        let prefetch = Intrinsic::ptx("cp.async.bulk.prefetch.tensor.3d.L2.global [$0, {$1, $2, $3}];");
+        self.for_each_copy(k, |source, _| k.builder.effect(prefetch.clone(), &source));
     }
 
     /// Copies a turn to `start` in shared memory, and counts its bytes at `filled`.
@@ -140,10 +157,9 @@ impl<'b> Loader<'b> {
         const COPY: &str = "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes";
         let (multicast, mask) = if self.input.sharers > 1 { (".multicast::cluster", ", $6") } else { ("", "") };
         let copy = Intrinsic::ptx(format!("{COPY}{multicast} [$4], [$0, {{$1, $2, $3}}], [$5]{mask};"));
-        for (block, source) in (0..).zip(self.blocks(k)) {
-            let place = start + self.first_line * self.input.line_bytes + block * self.input.block_bytes();
-            k.builder.effect(copy.clone(), &[&source[..], &[place, filled.0, self.receivers]].concat());
-        }
+        self.for_each_copy(k, |source, place| {
+            k.builder.effect(copy.clone(), &[&source[..], &[start + place, filled.0, self.receivers]].concat());
+        });
     }
 }
 
@@ -154,7 +170,16 @@ pub fn swizzled<'b>(line: Val<'b>, byte: Val<'b>, line_bytes: u32) -> Val<'b> {
 
 impl Staged for Input {
     fn piece(&self, [rows, depth]: [u32; 2]) -> [u32; 2] {
-        if self.k_contiguous { [1, widest(depth, 16 / self.element)] } else { [widest(rows, 16 / self.element), 1] }
+        let most = 16 / self.element;
+        match self.k_contiguous {
+            true if self.rotation.is_some() => [1, 1],
+            true => [1, widest(depth, most)],
+            false => [widest(rows, most), 1],
+        }
+    }
+
+    fn rotation(&self) -> Option<u32> {
+        self.rotation
     }
 
     fn place<'b>(&self, [row, k]: [Val<'b>; 2]) -> Val<'b> {

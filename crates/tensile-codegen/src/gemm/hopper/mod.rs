@@ -9,7 +9,7 @@ mod threads;
 mod wgmma;
 
 use tensile_core::{
-    Batching, Family, Operand, Tuning,
+    Batching, Operand, Solution,
     abi::{Arg, TileCopies},
 };
 
@@ -21,7 +21,7 @@ use self::{
 };
 use super::{
     Frame,
-    output::Output,
+    output::{self, Output},
     reduce,
     schedule::{Work, for_each_work},
 };
@@ -53,10 +53,16 @@ pub struct Hopper {
     /// Registers per consumer thread, where it has to take them from a whole producer warpgroup.
     rebalanced: Option<u32>,
     pub stream_k: bool,
+    /// Whether a helper transposes A, or B, first.
+    pub transposed: [bool; 2],
 }
 
 fn uses_wgmma(frame: &Frame) -> bool {
     matches!(frame.tiling.atom.engine, Engine::Matrix(Unit::Wgmma, _))
+}
+
+fn turns<'b>(frame: &Frame, args: &Args<'b>) -> Val<'b> {
+    args.get(Arg::Size(3)).div_ceil(frame.depth).max(1)
 }
 
 /// Whether this is the one lane that its warp picks. The compiler then knows that a single thread runs the branch.
@@ -79,7 +85,7 @@ fn fence_for_tma(b: &Builder) {
 /// Whether the next kernel may take its place while this one multiplies. It then gets whichever multiprocessors have
 /// room, however uneven that is, which only a kernel that waits for memory can afford.
 fn admits_early(frame: &Frame) -> bool {
-    frame.persistent || frame.tile[1] <= 16 || (uses_wgmma(frame) && frame.cluster[2] == 1)
+    frame.persistent || frame.tile[0].min(frame.tile[1]) <= 16 || (uses_wgmma(frame) && frame.cluster[2] == 1)
 }
 
 /// Starts the first turns on their way to L2, while the previous kernel may still run: the cache is coherent, so that is
@@ -97,13 +103,11 @@ fn warm_cache<'b>(frame: &Frame, args: &Args<'b>, work: &Work<'b>, loads: &[Load
 }
 
 impl Hopper {
-    /// Whether a solution asks for this main loop: by its instruction, or by more stages than registers can fill.
-    pub fn serves(frame: &Frame, tuning: &Tuning) -> bool {
-        uses_wgmma(frame) || (frame.family == Family::Hopper && tuning.stages > Some(2))
-    }
-
-    pub fn plan(frame: &mut Frame, tuning: &Tuning) -> Result<Self, Rejection> {
-        for dim in (0..2).filter(|&dim| frame.problem.k_contiguous()[dim]) {
+    pub fn plan(frame: &mut Frame, solution: &Solution) -> Result<Self, Rejection> {
+        let (tuning, stored) = (&solution.tuning, frame.problem.k_contiguous());
+        let k_contiguous = stored.map(|stored| stored || solution.needs_contiguous_k());
+        let transposed = [0, 1].map(|dim| k_contiguous[dim] != stored[dim]);
+        for dim in (0..2).filter(|&dim| k_contiguous[dim]) {
             // The swizzle keeps neighbouring lanes apart only if they read neighbouring lines.
             frame.tiling.interleave[dim] = 1;
         }
@@ -122,26 +126,27 @@ impl Hopper {
         require(!tuning.stream_k || frame.persistent, "stream-K needs a persistent kernel")?;
         require(!tuning.stream_k || frame.accumulation.is_none(), "stream-K splits k by itself")?;
         require(!tuning.stream_k || problem.compute.bytes() >= 4, "stream-K hands on sums of 32 bits or more")?;
-        let inputs = [Input::new(frame, 0)?, Input::new(frame, 1)?];
+        let inputs = [Input::new(frame, 0, k_contiguous[0])?, Input::new(frame, 1, k_contiguous[1])?];
 
         let consumers = divide("the number of consumer threads", tiling.threads(), WARPGROUP)?;
         fit("consumer warpgroups", consumers, 4)?;
         let working = if uses_wgmma(frame) { wgmma::registers(frame) } else { threads::registers(frame) };
-        let staging = Staging::plan(frame);
-        let waiting = staging.map_or(0, |staging| staging.registers(frame));
-        let needed = tiling.sum_registers(problem) + working + waiting + SPARE_REGISTERS;
         let even_share = REGISTER_FILE / (frame.occupancy * (4 * consumers + 1)).div_ceil(4) / 8 * 8;
         let pool = REGISTER_FILE / (frame.occupancy * (consumers + 1)) / 8 * 8 * (consumers + 1);
         let uneven_share = (pool.saturating_sub(PRODUCER_REGISTERS) / consumers / 8 * 8).min(240);
         // ptxas wants room for the widest instruction in the registers that the kernel starts with.
         let widest_instruction = tiling.atom.sum_type().lanes + SPARE_REGISTERS + 2;
         let helps = uneven_share > even_share && widest_instruction <= pool / (consumers + 1);
+        let busy = tiling.sum_registers(problem) + working + SPARE_REGISTERS;
+        let most = if helps { uneven_share } else { even_share.min(240) };
+        let staging = Staging::plan(frame, most.saturating_sub(busy + SPARE_REGISTERS));
+        let needed = busy + staging.map_or(0, Staging::registers);
         let rebalanced = (helps && needed + 2 * SPARE_REGISTERS > even_share).then_some(uneven_share);
         fit("registers for one instruction", widest_instruction, even_share)?;
         fit("registers", needed, rebalanced.unwrap_or(even_share.min(255)))?;
 
         let limit = (SHARED_BYTES / frame.occupancy).saturating_sub(RESERVED_BYTES);
-        let mut hopper = Self { inputs, stages: 0, staging, rebalanced, stream_k: tuning.stream_k };
+        let mut hopper = Self { inputs, stages: 0, staging, rebalanced, stream_k: tuning.stream_k, transposed };
         let room = limit.saturating_sub(hopper.staging_bytes(frame));
         hopper.stages = tuning.stages.unwrap_or((room / (hopper.stage_bytes() + Ring::BYTES_PER_STAGE)).clamp(2, 8));
         require(hopper.stages >= 2, "wgmma kernels need two stages or more")?;
@@ -179,18 +184,31 @@ impl Hopper {
         TileCopies { a: self.inputs[0].copy(), b: self.inputs[1].copy(), d: self.staging.map(Staging::copy) }
     }
 
+    /// Whether A, or B, is the same for all of a work group's tiles, and fits in the ring. With a ring of whole tiles it is
+    /// then loaded in the first lap only. The whole GPU would otherwise queue for its few lines of the cache.
+    fn residents<'b>(&self, frame: &Frame, args: &Args<'b>) -> [Val<'b>; 2] {
+        let fits = turns(frame, args).le(self.stages);
+        let is_regular = fits.builder.bool(frame.persistent && !self.stream_k && frame.accumulation.is_none());
+        [Operand::A, Operand::B].map(|operand| {
+            let is_shared = args.get(Arg::Size(2)).equals(1) | args.get(Arg::Stride(operand, 2)).equals(0);
+            is_regular & fits & is_shared & args.get(Arg::Tiles(operand as u8)).le(frame.cluster[operand as usize])
+        })
+    }
+
     pub fn emit<'b>(&self, frame: &Frame, b: &'b Builder, args: &Args<'b>) {
         let consumers = frame.tiling.threads();
         let shared = b.special(Special::SharedBase).named("shared");
         let sharers = frame.cluster[0] * frame.cluster[1];
-        let ring = Ring::new(shared + self.ring_bytes(frame) + self.staging_bytes(frame), self.stages, sharers);
+        let ([keeps_a, keeps_b], turns) = (self.residents(frame, args), turns(frame, args));
+        let length = (keeps_a | keeps_b).select(b.u32(self.stages) / turns * turns, self.stages).named("stages");
+        let ring = Ring::new(shared + self.ring_bytes(frame) + self.staging_bytes(frame), length, sharers);
         // The shuffle shows the compiler that a whole warp agrees, so descriptors stay in uniform registers.
         let shuffle = [b.u32(u32::MAX), b.thread() / 32, b.u32(0)];
         let warp = b.ordered(Intrinsic::builtin("__shfl_sync"), &shuffle, Type::U32).below(b.threads() / 32);
         let warpgroup = (warp / 4).named("warpgroup");
         let as_producer = |work: &dyn Fn()| b.when(warp.equals(consumers / 32), || b.when(elected(b), work));
         as_producer(&|| {
-            ring.initialise(consumers / 32);
+            ring.initialise(self.stages, consumers / 32);
             b.when(args.get(Arg::Size(3)).differs(0), || {
                 for operand in [Operand::A, Operand::B] {
                     b.effect(Intrinsic::ptx("prefetch.tensormap [$0];"), &[args.get(Arg::Map(operand))]);
@@ -236,14 +254,20 @@ impl Hopper {
     fn produce<'b>(&self, frame: &Frame, args: &Args<'b>, ring: &Ring<'b>, shared: Val<'b>) {
         let b = shared.builder;
         b.comment("The producer.");
+        let (residents, has_lapped) = (self.residents(frame, args), b.var("has_lapped", b.bool(false)));
         self.for_each_work(frame, b, args, |work, _| {
-            let loads = self.inputs.map(|input| input.loader(frame, args, &work));
+            // A tile never straddles two laps where it matters.
+            has_lapped.update(|has_lapped| has_lapped | ring.is_on_odd_lap());
+            let is_present = residents.map(|resident| resident & has_lapped.get());
+            let extent = [0, 1].map(|dim| (!is_present[dim]).select(work.extent[dim], 0));
+            let loads = self.inputs.map(|input| input.loader(frame, args, &Work { extent, ..work }));
             if !frame.persistent {
                 warm_cache(frame, args, &work, &loads);
             }
+            let bytes = (loads[0].bytes() + loads[1].bytes()).named("bytes");
             grid::await_previous_kernel(b);
             b.count(b.u32(0), work.k_length, frame.depth, |k| {
-                let (stage, filled) = ring.acquire(self.inputs.iter().map(Input::data_bytes).sum());
+                let (stage, filled) = ring.acquire(bytes);
                 let start = |dim| shared + stage * self.stage_bytes() + self.input_offset(dim);
                 (0..2).for_each(|dim| loads[dim].load(work.k_start + k, start(dim), filled));
             });
@@ -256,6 +280,7 @@ impl Hopper {
         b.comment("The consumers.");
         let storer = self.staging.map(|staging| staging.start(frame, args, self.ring_bytes(frame), warpgroup));
         self.for_each_work(frame, b, args, |work, share| {
+            output::prefetch_c(frame, args, &work, fresh_thread(b));
             let sums = match uses_wgmma(frame) {
                 true => {
                     wgmma::main_loop(self, frame, ring, &work, warpgroup, || storer.iter().for_each(Storer::send_one))

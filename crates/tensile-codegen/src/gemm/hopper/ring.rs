@@ -8,7 +8,8 @@ use crate::{
 /// A "filled" and a "free" mailbox for each stage, and one thread's place in the ring.
 pub struct Ring<'b> {
     barriers: Val<'b>,
-    stages: u32,
+    /// The stages that are in use.
+    length: Val<'b>,
     /// Work groups whose producers write to each other's stages.
     sharers: u32,
     stage: Mutable<'b>,
@@ -19,9 +20,9 @@ pub struct Ring<'b> {
 impl<'b> Ring<'b> {
     pub const BYTES_PER_STAGE: u32 = 16;
 
-    pub fn new(barriers: Val<'b>, stages: u32, sharers: u32) -> Self {
+    pub fn new(barriers: Val<'b>, length: Val<'b>, sharers: u32) -> Self {
         let b = barriers.builder;
-        Self { barriers, stages, sharers, stage: b.var("stage", b.u32(0)), phase: b.var("phase", b.u32(0)) }
+        Self { barriers, length, sharers, stage: b.var("stage", b.u32(0)), phase: b.var("phase", b.u32(0)) }
     }
 
     fn filled(&self, stage: Val<'b>) -> Mailbox<'b> {
@@ -33,26 +34,31 @@ impl<'b> Ring<'b> {
     }
 
     /// Sets the mailboxes up, from one thread.
-    pub fn initialise(&self, consumer_warps: u32) {
+    pub fn initialise(&self, stages: u32, consumer_warps: u32) {
         let b = self.barriers.builder;
         let pair = |stage| [(self.filled(b.u32(stage)), 1), (self.free(b.u32(stage)), consumer_warps * self.sharers)];
-        Mailbox::open(b, (0..self.stages).flat_map(pair));
+        Mailbox::open(b, (0..stages).flat_map(pair));
     }
 
     /// Waits on a mailbox of the current stage, and moves on to the next stage.
     fn pass(&self, mailbox: fn(&Self, Val<'b>) -> Mailbox<'b>, laps_behind: u32) -> Val<'b> {
         let (stage, phase) = (self.stage.get(), self.phase.get());
         mailbox(self, stage).wait(phase ^ laps_behind);
-        let wraps = stage.equals(self.stages - 1);
+        let wraps = (stage + 1).equals(self.length);
         self.stage.set((!wraps).select(stage + 1, 0));
         self.phase.set(wraps.select(phase ^ 1, phase));
         stage
     }
 
+    /// Whether this thread is on an odd lap.
+    pub fn is_on_odd_lap(&self) -> Val<'b> {
+        self.phase.get().differs(0)
+    }
+
     /// Waits for the next stage to be free. Gives it, and the mailbox at which `bytes` of copies into it must count.
-    pub fn acquire(&self, bytes: u32) -> (Val<'b>, Mailbox<'b>) {
+    pub fn acquire(&self, bytes: Val<'b>) -> (Val<'b>, Mailbox<'b>) {
         let stage = self.pass(Self::free, 1);
-        self.filled(stage).expect(stage.builder.u32(bytes));
+        self.filled(stage).expect(bytes);
         (stage, self.filled(stage))
     }
 
@@ -60,7 +66,7 @@ impl<'b> Ring<'b> {
     pub fn outlive_sharers(&self) {
         let b = self.barriers.builder;
         if self.sharers > 1 {
-            b.count(b.u32(0), self.stages, 1, |_| _ = self.pass(Self::free, 1));
+            b.count(b.u32(0), self.length, 1, |_| _ = self.pass(Self::free, 1));
         }
     }
 

@@ -1,16 +1,15 @@
 //! Stores D through shared memory, so that TMA writes it while the consumers go on to their next tile.
 //!
-//! Each warpgroup sends its 64 rows a few columns at a time, through two buffers in turn. If registers allow,
-//! it only rounds its sums at the end of a tile, and sends them while the matrix unit works on the next.
-//! Where D is not aligned for a
-//! tensor map, the warpgroup copies each buffer out itself, a column at a time, which still makes whole cache lines.
+//! Each warpgroup sends its 64 rows a few columns at a time, through two buffers in turn. As many results as registers
+//! allow wait there, to be sent while the matrix unit works on the next tile. Where D is not aligned for a tensor map,
+//! the warpgroup copies each buffer out itself, a column at a time, which still makes whole cache lines.
 
 use std::iter::zip;
 
 use itertools::iproduct;
 use tensile_core::{Operand, abi::Arg};
 
-use super::{WARPGROUP, fence_for_tma, fresh_thread, input::swizzled, uses_wgmma, wgmma};
+use super::{WARPGROUP, fence_for_tma, fresh_thread, input::swizzled, uses_wgmma};
 use crate::{
     gemm::{
         Frame,
@@ -25,36 +24,32 @@ use crate::{
 const ROWS: u32 = 64;
 const LINE_BYTES: u32 = 128;
 const MOST_BUFFER_BYTES: u32 = 8 << 10;
-/// The most registers that sums and waiting results may take together.
-const MOST_REGISTERS: u32 = 192;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Staging {
     element: u32,
     /// Columns per buffer.
     columns: u32,
-    /// Whether results wait in registers, to be sent during the next tile's first turns.
-    deferred: bool,
+    /// The buffers' worth of results that wait in registers, to be sent during the next tile's first turns.
+    deferred: u32,
 }
 
 impl Staging {
-    /// `None` where plain stores do as well: for narrow tiles, and for partial sums.
-    pub fn plan(frame: &Frame) -> Option<Self> {
-        let (element, width) = (frame.problem.dest.bytes(), frame.tiling.atom.size[1]);
-        let deferred = frame.persistent
-            && Self::held_registers(frame) + frame.tiling.sums() + wgmma::registers(frame) <= MOST_REGISTERS;
-        let worthwhile = uses_wgmma(frame) && width >= 32 && frame.accumulation.is_none() && !reduce::is_needed(frame);
+    /// `None` where plain stores do as well: for narrow or flat tiles, and for partial sums.
+    pub fn plan(frame: &Frame, free_registers: u32) -> Option<Self> {
+        let (element, [height, width]) = (frame.problem.dest.bytes(), frame.tiling.atom.size);
+        let is_whole = frame.accumulation.is_none() && !reduce::is_needed(frame);
+        let worthwhile = uses_wgmma(frame) && height == ROWS && width >= 32 && is_whole;
         let mut candidates = (1..=MOST_BUFFER_BYTES / (ROWS * element * 16)).rev().map(|count| 16 * count);
-        candidates.find(|columns| worthwhile && width % columns == 0).map(|columns| Self { element, columns, deferred })
-    }
-
-    fn held_registers(frame: &Frame) -> u32 {
-        frame.tiling.sums() * frame.problem.dest.bytes() / 4
+        let columns = candidates.find(|columns| worthwhile && width % columns == 0)?;
+        let fitting = free_registers / Self { element, columns, deferred: 1 }.registers();
+        let deferred = if frame.persistent { fitting.min(2 * frame.tiling.sums() / columns) } else { 0 };
+        Some(Self { element, columns, deferred })
     }
 
     /// Registers per thread that it takes from the main loop.
-    pub fn registers(self, frame: &Frame) -> u32 {
-        if self.deferred { Self::held_registers(frame) } else { 0 }
+    pub fn registers(self) -> u32 {
+        self.deferred * self.buffer_bytes() / WARPGROUP / 4
     }
 
     fn buffer_bytes(self) -> u32 {
@@ -101,7 +96,7 @@ impl Staging {
             thread,
             buffers: warpgroup * (2 * self.buffer_bytes()) + offset,
             current: b.var("staged", b.u32(0)),
-            sent: b.var("sent", b.u32(parts.len() as u32)),
+            sent: b.var("sent", b.u32(self.deferred)),
             tile: ["row", "column", "batch"].map(|label| b.var(label, b.u32(0))),
             parts,
         }
@@ -126,7 +121,7 @@ pub struct Storer<'a, 'b> {
     /// The offset of the buffer to fill next.
     current: Mutable<'b>,
     parts: Vec<Part<'b>>,
-    /// How many of the parts have gone.
+    /// How many of the deferred parts, which are the first, have gone.
     sent: Mutable<'b>,
     /// The first row and column, and the batch, of their tile.
     tile: [Mutable<'b>; 3],
@@ -154,37 +149,35 @@ impl<'b> Storer<'_, 'b> {
                 data.set(Number::encode(output.ty, &output.results(&runs.collect::<Vec<_>>()).concat()).raw());
             }
         };
-        if self.staging.deferred {
-            self.send_rest();
-        }
+        self.send_rest();
         // The usual case, with no C to read, gets straight-line code of its own.
         let reads_c = output.c.map_or(b.bool(false), |(_, beta)| beta.is_nonzero());
         b.branch(!reads_c, || round(&output.without_c()), || round(output));
         zip(self.tile, [work.origin[0], work.origin[1], work.batch]).for_each(|(var, value)| var.set(value));
-        if self.staging.deferred { self.sent.set(b.u32(0)) } else { self.parts.iter().for_each(|part| self.send(part)) }
+        self.parts[self.staging.deferred as usize..].iter().for_each(|part| self.send(part));
+        self.sent.set(b.u32(0));
     }
 
     /// Sends the next part that waits, if there is one.
     pub fn send_one(&self) {
-        if self.staging.deferred {
+        if let count @ 1.. = self.staging.deferred {
             let (b, sent) = (self.thread.builder, self.sent.get());
-            b.when(sent.lt(self.parts.len() as u32), || {
-                (0..).zip(&self.parts).for_each(|(index, part)| b.when(sent.equals(index), || self.send(part)));
+            b.when(sent.lt(count), || {
+                zip(0..count, &self.parts).for_each(|(index, part)| b.when(sent.equals(index), || self.send(part)));
                 self.sent.set(sent + 1);
             });
         }
     }
 
     fn send_rest(&self) {
-        let b = self.thread.builder;
-        b.count(self.sent.get(), self.parts.len() as u32, 1, |_| self.send_one());
+        if let count @ 1.. = self.staging.deferred {
+            self.thread.builder.count(self.sent.get(), count, 1, |_| self.send_one());
+        }
     }
 
     /// Sends what still waits, and stays until TMA has read it.
     pub fn finish(&self) {
-        if self.staging.deferred {
-            self.send_rest();
-        }
+        self.send_rest();
         self.await_reads();
     }
 

@@ -12,7 +12,7 @@ use std::iter::zip;
 
 use tensile_core::abi::{Arg, Extensions};
 
-use super::fresh_thread;
+use super::{fresh_thread, turns};
 use crate::{
     gemm::{
         Frame,
@@ -41,7 +41,7 @@ pub struct Share<'b> {
 pub fn for_each_share<'b>(frame: &Frame, b: &'b Builder, args: &Args<'b>, body: impl FnOnce(Work<'b>, Share<'b>)) {
     let (schedule, k) = (Schedule::new(frame, b, args), args.get(Arg::Size(3)));
     let (own, clusters, tiles) = (schedule.first(), schedule.step(), schedule.total());
-    let turns = k.div_ceil(frame.depth).max(1);
+    let turns = turns(frame, args);
     // With a whole round among them, no stretch is shorter than a tile, so at most two meet in one.
     let uneven = (tiles % clusters).differs(0) & turns.lt(MOST_TURNS);
     let shared = uneven.select(tiles.min(tiles % clusters + clusters), 0).named("shared_tiles");

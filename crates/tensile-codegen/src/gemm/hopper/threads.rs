@@ -18,12 +18,21 @@ use crate::{
 /// Multiplications in the unrolled part of a turn: more would overflow the instruction cache.
 const UNROLLED: u32 = 1024;
 
+/// The k that each of the four lanes of a row takes from a line, where those are wide elements for the matrix unit.
+/// Taken in [rotated order](operands::Staged::rotation), they meet no bank conflicts under the swizzle in any layout.
+pub fn rotation(frame: &Frame) -> Option<u32> {
+    let element = frame.problem.a.bytes();
+    (frame.tiling.atom.k_groups == 4 && element >= 8 && (frame.depth * element).is_multiple_of(128))
+        .then(|| 32 / element)
+}
+
 /// Consecutive k that a lane reads in one step.
 fn span(frame: &Frame) -> u32 {
     let atom = &frame.tiling.atom;
     // Elements that are converted, or multiplied one by one, may come from any register of a wide read.
     let loose = atom.engine == Engine::Fma || atom.input != frame.problem.a;
     let wanted = match frame.problem.k_contiguous() {
+        _ if rotation(frame).is_some() => 1,
         [true, _] | [_, true] if loose => 16 / frame.problem.a.bytes(),
         // Lanes that read every other line of the swizzle meet no bank conflicts.
         [false, _] if atom.k_groups > 1 => 2,

@@ -26,13 +26,14 @@ pub fn registers(frame: &Frame) -> u32 {
 
 fn instruction(frame: &Frame, accumulate: bool) -> Intrinsic {
     let (atom, problem) = (&frame.tiling.atom, &frame.problem);
-    let [transpose_a, transpose_b] = problem.k_contiguous().map(|k_contiguous| u8::from(!k_contiguous));
+    let [first, second] = atom.order().map(|dim| u8::from(!problem.k_contiguous()[dim]));
     let options = match problem.a.bytes() {
         _ if problem.a.is_integer() => String::new(),
-        1 => ", 1, 1".into(),
-        _ => format!(", 1, 1, {transpose_a}, {transpose_b}"),
+        2 => format!(", 1, 1, {first}, {second}"),
+        _ => ", 1, 1".into(),
     };
-    let (n, k, types, accumulate) = (atom.size[1], atom.k_values, atom.ptx_types(problem), u8::from(accumulate));
+    let (n, k, types, accumulate) =
+        (atom.size[atom.order()[1]], atom.k_values, atom.ptx_types(problem), u8::from(accumulate));
     Intrinsic::ptx(format!("wgmma.mma_async.sync.aligned.m64n{n}k{k}.{types} {{$0}}, $1, $2, {accumulate}{options};"))
 }
 
@@ -60,7 +61,7 @@ pub fn main_loop<'b>(
     let (steps, repeats) = (0..frame.depth / tiling.atom.k_values, 0..sums.0.len() as u32);
     let issue = |stage: Val<'b>, sum: Mutable<'b>, repeat: u32, step: u32, accumulate: bool| {
         let rows = [repeat % tiling.repeats[0], repeat / tiling.repeats[0]];
-        let descriptors = [0, 1].map(|dim| {
+        let descriptors = tiling.atom.order().map(|dim| {
             let start = starts[dim] + stage * (hopper.stage_bytes() / 16);
             hopper.inputs[dim].descriptor(start, rows[dim] * tiling.group_pitch(dim), step * tiling.atom.k_values)
         });
