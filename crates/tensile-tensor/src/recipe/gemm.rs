@@ -19,7 +19,7 @@ use tensile_select::{Pointers, Request, catalogue::Record};
 use super::{
     Kitchen, Method, Recipe, Task,
     contract::Part,
-    machine::{self, Cycles},
+    machine::{self, Cycles, Machine},
 };
 use crate::{compiled::gemm_record, program::Factor};
 
@@ -95,6 +95,14 @@ fn correction(model: &CostModel, problem: &Problem, units: u32) -> f64 {
     factors.into_iter().filter(|(applies, _)| *applies).map(|(_, factor)| factor).product()
 }
 
+/// The cycles in which the second-level cache can at best feed all the tiles. It bounds narrow tiles in large batches.
+fn feeding_cycles(model: &CostModel, problem: &Problem, units: u32) -> f64 {
+    let readers = |dim: usize, size: u64| size.div_ceil((model.tile[dim] * model.cluster[dim]).into()) as f64;
+    let lines = problem.m as f64 * readers(1, problem.n) + problem.n as f64 * readers(0, problem.m);
+    let bytes = lines * problem.k as f64 * problem.batch as f64 * f64::from(problem.ty.a.bytes());
+    bytes / (1.1 * Machine::CACHE_RATE * f64::from(units))
+}
+
 impl Kitchen<'_> {
     pub(super) fn gemms(&self, task: &Task) -> Vec<Recipe> {
         let Some(problem) = as_gemm(&task.nest).filter(|it| it.flops() >= 2.0 * LEAST_WORK) else { return vec![] };
@@ -117,7 +125,8 @@ impl Kitchen<'_> {
         let least = 1.15 * self.machine.memory_cycles(bytes);
         let scale = correction(model, &problem, units) * expected.max(least) / f64::from(wary);
 
-        self.best(usable.into_iter().map(|((solution, record, _), time)| {
+        self.best(usable.into_iter().map(|((solution, record, model), time)| {
+            let issue = feeding_cycles(model, &problem, units).max(scale * f64::from(time));
             let (mut task, needed) = (task.clone(), record.workspace_bytes(&request, &hardware));
             let scratch = if needed > 0 { task.allocate(needed) } else { 0 };
             if !problem.ty.use_beta {
@@ -134,7 +143,7 @@ impl Kitchen<'_> {
                 if tuning.stream_k { " streamed" } else { "" }
             );
             let method = Method::Gemm { solution: solution.clone().into(), problem: problem.into(), scratch };
-            task.by(method, description, Cycles { issue: scale * f64::from(time), ..Cycles::default() })
+            task.by(method, description, Cycles { issue, ..Cycles::default() })
         }))
     }
 }
