@@ -44,9 +44,9 @@ pub struct Args {
     /// How many of the quick FP8 tests to run, on a GPU that has the types
     #[arg(long, default_value_t = 2400)]
     fp8: usize,
-    /// How many of the xf32 tests to run, likewise [default: all]
+    /// How many of the tests of xf32 and of the f16 alternatives to run, likewise [default: all]
     #[arg(long)]
-    xf32: Option<usize>,
+    modes: Option<usize>,
     /// How many deep and split-K problems to give rocblas-bench [default: all]
     #[arg(long)]
     deep: Option<usize>,
@@ -83,7 +83,7 @@ pub fn run(args: Args, sh: &Shell) -> Result<()> {
         (Suite::Small, args.small),
         (Suite::Other, Some(args.other)),
         (Suite::Fp8, Some(args.fp8)),
-        (Suite::Xf32, args.xf32),
+        (Suite::Modes, args.modes),
     ];
     let mut failed = Vec::new();
     for &target in &args.gpus {

@@ -30,8 +30,8 @@ pub enum Suite {
     Small,
     Other,
     Fp8,
-    /// No quick test sets the math mode, so these are `pre_checkin` ones.
-    Xf32,
+    /// xf32 and the f16 alternatives. No quick test asks for them, so these are `pre_checkin` ones.
+    Modes,
 }
 
 impl Suite {
@@ -40,7 +40,7 @@ impl Suite {
         let is_wanted = FUNCTIONS.contains(&function) && !TOO_LARGE.iter().any(|end| record.name().ends_with(end));
         let kind = is_wanted.then(|| record.kind())??;
         let suite = match record.category() {
-            "pre_checkin" if kind.1 == Mode::Xf32 => Self::Xf32,
+            "pre_checkin" if kind.1 != Mode::Plain => Self::Modes,
             "quick" if kind.is_fp8() => Self::Fp8,
             "quick" if record.name().starts_with("gemm_small") => Self::Small,
             "quick" => Self::Other,
