@@ -55,6 +55,7 @@ impl CostModel {
     }
 
     /// Counts the work in `problem`.
+    #[inline]
     pub fn terms(&self, problem: &Problem, compute_units: u32) -> [f32; Self::TERMS] {
         let parts = |size: u64, part: u32| size.div_ceil(part.max(1).into());
         let count = |axis: usize, size| parts(parts(size, self.tile[axis]), self.cluster[axis]);
@@ -139,6 +140,7 @@ impl CostModel {
         ]
     }
 
+    #[inline(always)]
     fn input(&self, problem: &Problem, side: usize, loads: f32) -> Input {
         let (operand, element) = ([Operand::A, Operand::B][side], problem.ty.a.bytes());
         let ([rows, columns], k_contiguous) = (problem.stored_shape(operand), problem.ty.k_contiguous()[side]);
@@ -178,7 +180,8 @@ impl CostModel {
     }
 
     fn costs(&self, terms: &[f32; Self::TERMS]) -> [f32; 3] {
-        [COMPUTE, MEMORY, MEMORY.end..Self::TERMS].map(|range| range.map(|term| self.prices[term] * terms[term]).sum())
+        let cost = |range: Range<usize>| range.map(|term| self.prices[term] * terms[term]).sum();
+        [cost(COMPUTE), cost(MEMORY), cost(MEMORY.end..Self::TERMS)]
     }
 
     /// Plausible prices for a solution that nobody has measured: where a search starts, and what a fit is drawn to.

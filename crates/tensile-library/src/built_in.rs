@@ -33,15 +33,18 @@ pub fn tuned(problem: ProblemType, target: Target) -> Result<Vec<Entry>> {
     Ok(nearest(&tuned, &problem).map_or(vec![], |logic| retyped(logic, problem, target).solutions))
 }
 
-fn form(ty: &ProblemType) -> (u32, Batching, Fusion) {
-    (ty.dest.bytes(), ty.batching, ty.fusion)
+fn form(ty: &ProblemType) -> ([bool; 2], u32, Batching, Fusion) {
+    (ty.k_contiguous(), ty.dest.bytes(), ty.batching, ty.fusion)
 }
 
-/// The logic whose kernels are most like those of `problem`, among those that take the same time.
+/// The logic whose kernels are most like those of `problem`, among those that take the same time. Only 8-bit inputs
+/// can borrow from another layout, as their kernels see every layout as TN.
 fn nearest<'a>(tuned: &'a [Logic], problem: &ProblemType) -> Option<&'a Logic> {
-    let kind = |ty: &ProblemType| (ty.a.bytes(), ty.a.is_integer(), ty.compute, ty.xf32, ty.k_contiguous());
-    let alike = tuned.iter().filter(|logic| kind(&logic.problem) == kind(problem));
-    alike.min_by_key(|logic| (form(&logic.problem) != form(problem), logic.problem.fusion))
+    let kind = |ty: &ProblemType| (ty.a.bytes(), ty.a.is_integer(), ty.compute, ty.xf32);
+    let is_turned = |logic: &Logic| logic.problem.k_contiguous() != problem.k_contiguous();
+    let alike =
+        tuned.iter().filter(|it| kind(&it.problem) == kind(problem) && (!is_turned(it) || problem.a.bytes() == 1));
+    alike.min_by_key(|logic| (is_turned(logic), form(&logic.problem) != form(problem), logic.problem.fusion))
 }
 
 /// The tuned logic that serves any of `targets`, with what other problem types can borrow from it.

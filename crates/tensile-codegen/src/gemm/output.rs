@@ -88,7 +88,9 @@ pub fn prefetch_c<'b>(frame: &Frame, args: &Args<'b>, work: &Work<'b>, thread: V
     let (b, ty) = (thread.builder, frame.problem.dest);
     // A pointer array may not be read before the previous kernel ends.
     let is_plain = frame.problem.batching == Batching::Strided && frame.accumulation.is_none() && !stores_singly(frame);
-    let Some(beta) = args.scalar(Arg::Beta).filter(|_| is_plain && frame.family == Family::Hopper) else { return };
+    let Some(beta) = (is_plain && frame.family == Family::Hopper).then(|| args.scalar(Arg::Beta)).flatten() else {
+        return;
+    };
     b.when(beta.is_nonzero(), || {
         let matrix = args.matrix(Operand::C, ty, work.batch, b.bool(true));
         let c = Patch::new(frame, matrix, args.strides(Operand::C), ty, work);

@@ -32,7 +32,7 @@ pub fn search_space(problem: &ProblemType, fallback: Option<Solution>) -> Vec<So
     let is_transposed = problem.a.bytes() == 4 && problem.k_contiguous() != [true; 2];
     let menus = [
         (mma_sync.is_some(), menu::DIRECT_MMA_SYNC, mma_sync, false),
-        (is_f32, menu::DIRECT_FMA, None, false),
+        (is_f32 || problem.a == DataType::F64, menu::DIRECT_FMA, None, false),
         (wgmma.is_some(), menu::WGMMA, wgmma, true),
         (wgmma.is_none() || is_transposed, menu::MMA_SYNC, mma_sync, true),
         (is_f32, menu::FMA, None, true),
@@ -98,6 +98,10 @@ fn scheduled(plain: Solution, way: Way) -> Vec<Solution> {
         Way::Split(counts) => counts.iter().map(|&parts| with([1, 1, parts], false, Persistence::Off)).collect(),
         Way::Paired => [[2, 1, 1], [1, 2, 1]].map(|cluster| with(cluster, false, Persistence::Off)).into(),
         Way::Stay => vec![with([1; 3], false, stay)],
+        Way::Herd => {
+            let is_tall = plain.structure.tile[0] > plain.structure.tile[1];
+            [2, 4].map(|count| with(if is_tall { [count, 1, 1] } else { [1, count, 1] }, false, stay)).into()
+        }
         Way::Stream => vec![with([1; 3], true, stay)],
         Way::Fill => {
             vec![Solution { split: split(MOST_SLICES), tuning: Tuning { fill: true, ..plain.tuning }, ..plain }]
