@@ -55,7 +55,6 @@ impl CostModel {
     }
 
     /// Counts the work in `problem`.
-    #[inline]
     pub fn terms(&self, problem: &Problem, compute_units: u32) -> [f32; Self::TERMS] {
         let parts = |size: u64, part: u32| size.div_ceil(part.max(1).into());
         let count = |axis: usize, size| parts(parts(size, self.tile[axis]), self.cluster[axis]);
@@ -140,7 +139,6 @@ impl CostModel {
         ]
     }
 
-    #[inline(always)]
     fn input(&self, problem: &Problem, side: usize, loads: f32) -> Input {
         let (operand, element) = ([Operand::A, Operand::B][side], problem.ty.a.bytes());
         let ([rows, columns], k_contiguous) = (problem.stored_shape(operand), problem.ty.k_contiguous()[side]);
