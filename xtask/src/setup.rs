@@ -25,8 +25,8 @@ const LLVM_VERSIONS: [u32; 4] = [22, 21, 20, 19];
 enum Probe {
     Programs(&'static [&'static str]),
     File(&'static str),
-    /// clang, lld and LLVM's tools, in one of [`LLVM_VERSIONS`] or later.
-    Llvm,
+    /// These of LLVM's programs, all in one of [`LLVM_VERSIONS`] or later.
+    Llvm(&'static [&'static str]),
     /// A Python that can make virtual environments.
     Venv,
 }
@@ -44,7 +44,16 @@ const NEEDS: &[Need] = {
         Need { purpose, probe, packages }
     }
     &[
-        need(Demo, Llvm, ["clang-{llvm} lld-{llvm} llvm-{llvm}", "clang lld llvm", "clang lld llvm"]),
+        need(
+            Demo,
+            Llvm(&["clang", "ld.lld", "llvm-objdump"]),
+            ["clang-{llvm} lld-{llvm} llvm-{llvm}", "clang lld llvm", "clang lld llvm"],
+        ),
+        need(
+            Test,
+            Llvm(&["clang", "ld.lld", "llvm-objdump", "clang-offload-bundler"]),
+            ["clang-tools-{llvm} lld-{llvm} llvm-{llvm}", "clang-tools-extra", "clang"],
+        ),
         need(Test, Programs(&["c++"]), ["g++", "gcc-c++", "gcc-c++"]),
         need(Test, Programs(&["cmake", "make"]), ["cmake make"; 3]),
         need(Test, Programs(&["ninja"]), ["ninja-build", "ninja-build", "ninja"]),
@@ -72,9 +81,8 @@ impl Probe {
         match self {
             Self::Programs(programs) => programs.iter().all(|program| has(program)),
             Self::File(path) => Path::new(path).exists(),
-            Self::Llvm => {
-                let has_tools =
-                    |suffix| ["clang", "ld.lld", "llvm-objdump"].iter().all(|t| has(&format!("{t}{suffix}")));
+            Self::Llvm(tools) => {
+                let has_tools = |suffix| tools.iter().all(|tool| has(&format!("{tool}{suffix}")));
                 let version = cmd!(sh, "clang -dumpversion").read().unwrap_or_default();
                 let major = version.split('.').next().and_then(|major| major.parse::<u32>().ok());
                 LLVM_VERSIONS.iter().any(|version| has_tools(format!("-{version}")))
