@@ -25,6 +25,11 @@ impl Loaded {
         let gemms = solutions.iter().map(resolve).collect_vec();
         let record = |(gemm, solution): (&Gemm, _)| Record::new(0, gemm.name(), solution, &gemm.interface(solution));
         let records = gemms.iter().zip(solutions).map(record).collect_vec();
+        Self::with_records(target, &gemms, records)
+    }
+
+    /// Kernels that are launched as `records` say.
+    pub fn with_records(target: Target, gemms: &[Gemm], records: Vec<Record>) -> Self {
         let helpers = records.iter().flat_map(Record::helpers).unique_by(|it| it.name()).map(|it| helper(&it, target));
         let kernels = gemms.iter().unique().map(Gemm::build).chain(helpers).collect_vec();
         let compiler = Compiler::new(target, &Options { cache: None, ..Options::default() }).unwrap();

@@ -4,6 +4,7 @@ mod harness;
 mod instructions;
 mod nvidia;
 mod parts;
+mod realign;
 mod rounding;
 mod source;
 
