@@ -5,7 +5,7 @@ use tensile_core::{Batching, DataType, F16Alt, Fusion, Operand, Problem, Scalar}
 use crate::{
     Hardware, Metric, Request,
     catalogue::{Operation, Predicate, Record, ScalarClass, f32_math},
-    plan::{Workspace, fits_in_pieces},
+    plan::{Workspace, has_room},
     request::Task,
 };
 
@@ -74,8 +74,8 @@ impl Task<'_> {
         {
             return Some(Refusal::Alignment);
         }
-        let needed = Workspace::new(record, self).bytes;
-        (needed > self.request.workspace_bytes && !fits_in_pieces(record, self)).then_some(Refusal::Workspace(needed))
+        let needed = Workspace::new(record, self);
+        (!has_room(record, self, &needed)).then_some(Refusal::Workspace(needed.bytes))
     }
 
     fn first_failure<'p>(&self, predicate: &'p Predicate) -> Option<&'p Predicate> {

@@ -19,7 +19,7 @@ use tensile_core::{
     launch::{Geometry, TensorMap},
 };
 
-pub(crate) use self::{helpers::possible_helpers, pieces::fits_in_pieces, workspace::Workspace};
+pub(crate) use self::{helpers::possible_helpers, pieces::has_room, workspace::Workspace};
 use self::{pack::Piece, pieces::Pieces};
 use crate::{Error, Hardware, Request, Result, catalogue::Record, request::Task};
 
@@ -111,8 +111,9 @@ impl<'a> Plan<'a> {
     pub fn new(record: &'a Record, request: &Request, hardware: &'a Hardware, pointers: &Pointers) -> Result<Self> {
         let mut task = Task::new(request, hardware);
         task.request.addresses = [pointers.tensors[0], pointers.tensors[1]];
-        let workspace_bytes = Workspace::new(record, &task).bytes;
-        if workspace_bytes > request.workspace_bytes && !fits_in_pieces(record, &task) {
+        let needed = Workspace::new(record, &task);
+        let workspace_bytes = needed.bytes;
+        if !has_room(record, &task, &needed) {
             return Err(Error::Invalid(format!(
                 "solution {} needs {workspace_bytes} bytes of workspace, but has {}",
                 record.index, request.workspace_bytes

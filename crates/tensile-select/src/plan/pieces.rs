@@ -43,9 +43,9 @@ impl Pieces {
         let unsupported = |what: &str| Error::Unsupported(format!("solution {}: {what}", record.index));
         let first = |pieces: &Self| pieces.cut(0, task, &Pointers::default()).0;
         while let Some(Excess(what, dimension)) = excess(record, &first(&self)) {
-            let unit = |dimension| unit(record, dimension);
-            let dimension = dimension.filter(|&at| self.piece[at] > unit(at)).ok_or_else(|| unsupported(what))?;
-            self.piece[dimension] = self.piece[dimension].div_ceil(2).next_multiple_of(unit(dimension));
+            let dimension =
+                dimension.filter(|&at| self.piece[at] > unit(record, at)).ok_or_else(|| unsupported(what))?;
+            self.piece[dimension] = self.piece[dimension].div_ceil(2).next_multiple_of(unit(record, dimension));
         }
         self.count = super::workspace::product(self.counts());
         if self.count > MAX_PIECES {
@@ -105,16 +105,20 @@ fn unit(record: &Record, dimension: usize) -> u64 {
     if dimension == BATCH { 1 } else { 16 * u64::from(record.mapping.macro_tile[dimension]) }
 }
 
-/// Whether a problem whose copies of A and B overflow the workspace can be cut until they fit.
-pub(crate) fn fits_in_pieces(record: &Record, task: &Task<'_>) -> bool {
+/// Whether what a problem needs fits the workspace on offer, if need be by cutting it until its copies of A and B do.
+#[inline]
+pub(crate) fn has_room(record: &Record, task: &Task<'_>, needed: &Workspace) -> bool {
     let offered = task.request.workspace_bytes;
-    if offered < LEAST_SHARED_WORKSPACE || Workspace::new(record, task).copies.iter().all(Option::is_none) {
-        return false;
-    }
+    let can_share = || offered >= LEAST_SHARED_WORKSPACE && needed.copies.iter().any(Option::is_some);
+    needed.bytes <= offered || can_share() && least_workspace(record, task) <= offered
+}
+
+/// The bytes that the smallest piece needs.
+fn least_workspace(record: &Record, task: &Task<'_>) -> u64 {
     let [m, n, batch, _] = task.sizes();
     let whole = [m, n, batch];
     let least = Pieces { whole, piece: [M, N, BATCH].map(|at| whole[at].min(unit(record, at))), count: 0 };
-    Workspace::new(record, &least.cut(0, task, &Pointers::default()).0).bytes <= offered
+    Workspace::new(record, &least.cut(0, task, &Pointers::default()).0).bytes
 }
 
 /// The first limit that the launches for this problem would pass.
