@@ -66,7 +66,9 @@ pub(crate) fn fit<'a>(
 ) -> Models<'a> {
     let mut timings: BTreeMap<_, Vec<Timing>> = winners.iter().map(|it| (in_any_layout(it), Vec::new())).collect();
     for timing in all {
-        timings.get_mut(&in_any_layout(timing.solution)).into_iter().for_each(|timings| timings.push(timing));
+        if let Some(timings) = timings.get_mut(&in_any_layout(timing.solution)) {
+            timings.push(timing);
+        }
     }
     let point = |model: CostModel, &Timing { problem, time, best, .. }: &Timing| {
         let [log_time, log_best] = [time, best].map(|time| f64::from(time).ln());

@@ -19,10 +19,14 @@ pub fn logic(all: &[Standings<'_>], setup: &Setup) -> Result<Vec<Logic>> {
     // rocBLAS, which reads AMD logic, has no use for a model, nor for a solution without a row.
     let is_modelled = target.vendor() == Vendor::Nvidia;
     let all_rounders = if is_modelled { all_rounders(all) } else { Vec::new() };
-    let all = all.iter().filter(|standings| !standings.winners().is_empty()).cloned().collect_vec();
-    let solutions = all.iter().map(|standings| standings.solutions(&all_rounders, target)).collect_vec();
-    let models = cost_models(solutions.iter().flatten().filter(|_| is_modelled).collect(), &all, setup.compute_units);
-    Ok(all.iter().zip(&solutions).map(|(it, solutions)| it.logic(solutions, setup, target, &models)).collect())
+    let won = all.iter().filter(|standings| !standings.winners().is_empty()).collect_vec();
+    let solutions = won.iter().map(|standings| standings.solutions(&all_rounders, target)).collect_vec();
+    let models = if is_modelled {
+        cost_models(solutions.iter().flatten().collect(), all, setup.compute_units)
+    } else {
+        Models::default()
+    };
+    Ok(won.iter().zip(&solutions).map(|(it, solutions)| it.logic(solutions, setup, target, &models)).collect())
 }
 
 /// A few winners that between them do well on the sizes of every layout. One layout's sizes leave out kinds of problem
