@@ -194,9 +194,9 @@ impl Gemm {
     fn extensions(&self) -> Option<Extensions> {
         let frame = &self.frame;
         frame.is_extended().then(|| {
-            let (alignment, copies) = match &self.main_loop {
-                MainLoop::Registers(pipeline) => (pipeline.alignment(frame), None),
-                MainLoop::Hopper(hopper) => ([16; 2], Some((hopper.copies(), hopper.transposed))),
+            let (alignment, copies, transposed) = match &self.main_loop {
+                MainLoop::Registers(pipeline) => (pipeline.alignment(frame), None, [false; 2]),
+                MainLoop::Hopper(hopper) => ([16; 2], Some(hopper.copies()), hopper.transposed),
             };
             Extensions {
                 version: Extensions::VERSION,
@@ -204,8 +204,8 @@ impl Gemm {
                 cluster: frame.cluster,
                 overlap: grid::overlaps(frame.family),
                 alignment,
-                transposed: copies.map_or([false; 2], |(_, transposed)| transposed),
-                copies: copies.map(|(copies, _)| copies),
+                transposed,
+                copies,
                 fusion: frame.problem.fusion,
                 stream_k: matches!(&self.main_loop, MainLoop::Hopper(hopper) if hopper.stream_k),
                 fill: 0,

@@ -12,9 +12,9 @@ use super::{
     schedule::Work,
 };
 use crate::{
-    ir::{Intrinsic, Space, Type, Val},
+    ir::{Space, Type, Val},
     layout::Layout,
-    parts::{Args, Bytes, Number, Variable, Window},
+    parts::{Args, Bytes, Number, Variable, Window, grid},
 };
 
 /// Sums in neighbouring rows of one column of the tile, starting at a multiple of their number.
@@ -98,7 +98,7 @@ pub fn prefetch_c<'b>(frame: &Frame, args: &Args<'b>, work: &Work<'b>, thread: V
         b.count(thread, work.extent[1] * lines, frame.tiling.threads(), |index| {
             let row = index % lines * (LINE_BYTES / ty.bytes());
             let address = c.window.address(row * c.strides[0] + index / lines * c.strides[1]);
-            b.when(row.lt(work.extent[0]), || b.effect(Intrinsic::ptx("prefetch.global.L2 [$0];"), &[address]));
+            b.when(row.lt(work.extent[0]), || grid::prefetch(address));
         });
     });
 }

@@ -89,9 +89,7 @@ impl<'b> Job<'_, 'b> {
 
         // Only the first work groups can start before the previous kernel ends.
         for chunk in chunks.iter().filter(|_| grid::overlaps(b.family)) {
-            b.when(chunk.exists & b.special(Special::Group(0)).lt(EARLY_GROUPS), || {
-                b.effect(Intrinsic::ptx("prefetch.global.L2 [$0];"), &[chunk.from])
-            });
+            b.when(chunk.exists & b.special(Special::Group(0)).lt(EARLY_GROUPS), || grid::prefetch(chunk.from));
         }
         grid::await_previous_kernel(b);
 

@@ -16,6 +16,11 @@ pub fn await_previous_kernel(b: &Builder) {
     }
 }
 
+/// Asks L2 for the line at a global address. It reads nothing, so it may come before [`await_previous_kernel`].
+pub fn prefetch(address: Val<'_>) {
+    address.builder.effect(Intrinsic::ptx("prefetch.global.L2 [$0];"), &[address]);
+}
+
 /// Lets the next kernel be scheduled, up to its own [`await_previous_kernel`].
 pub fn admit_next_kernel(b: &Builder) {
     if overlaps(b.family) {
