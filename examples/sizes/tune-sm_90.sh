@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Tunes the logic of dist/logic/sm_90 on an H100 or H200, in about a quarter of an hour. From the repository's root:
+# Tunes the logic of dist/logic/sm_90 on an H100 or H200. From the repository's root:
 #   examples/sizes/tune-sm_90.sh OUT && cp OUT/3_LibraryLogic/*.yaml dist/logic/sm_90
 # Types that are not tuned here borrow from those that are.
 set -euo pipefail

@@ -22,8 +22,7 @@ use crate::progress::Progress;
 /// Run a library's kernels against the reference
 ///
 /// Checks that catalogues, manifest and code objects agree, then runs each distinct kernel on problems made for it: on
-/// a GPU if one matches, and otherwise on the emulator. It takes our libraries, with their tensor
-/// plans, and AMD's.
+/// a GPU if one matches, and otherwise on the emulator. It takes our libraries, with their tensor plans, and AMD's.
 #[derive(clap::Args)]
 pub struct Args {
     /// The library's folder, or the folder that holds `library`

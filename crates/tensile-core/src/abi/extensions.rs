@@ -8,8 +8,8 @@ use crate::Fusion;
 ///
 /// A solution with this record has the argument list of [`MainArgs::extended`](super::MainArgs) and a one-dimensional
 /// grid of whole clusters. There are ceil(T0 / cluster\[0\]) · ceil(T1 / cluster\[1\]) · slices · batch of them, where T0
-/// and T1 count tiles and slices is `globalSplitU`, or fewer under [`Self::fill`]. A persistent kernel gets at most compute units ·
-/// `persistentKernel` / cluster size (rounded down, at least 1).
+/// and T1 count tiles and slices is `globalSplitU`, or fewer under [`Self::fill`]. A persistent kernel gets at most
+/// compute units · `persistentKernel` / cluster size (rounded down, at least 1).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Extensions {
@@ -23,8 +23,8 @@ pub struct Extensions {
     pub overlap: bool,
     /// Bytes that the address, leading dimension and (with several batches) batch stride of A and of B must be
     /// multiples of. If an operand is not so aligned and the workspace has room, [`Helper::Realign`](super::Helper)
-    /// first copies it there, after any split-K buffers (once for all batches, if its batch stride is 0). Otherwise the
-    /// solution is refused. C and D need no alignment.
+    /// first copies it there, after any split-K buffers (once for all batches, if its batch stride is 0). Without room the
+    /// problem is cut into pieces whose copies fit, or else the solution is refused. C and D need no alignment.
     pub alignment: [u32; 2],
     /// Whether the kernel takes A, or B, transposed. Such an operand is copied however it is aligned.
     #[serde(default)]

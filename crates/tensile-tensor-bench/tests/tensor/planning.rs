@@ -42,7 +42,7 @@ fn every_kind_of_recipe_is_proposed_and_right() {
     assert_none(cases.into_par_iter().enumerate().flat_map(check).collect());
 }
 
-/// The generator once rejected every tile that the model had shortlisted for one of these.
+/// For these, the generator may reject every tile that the model shortlists.
 #[test]
 fn thin_products_have_plans_on_every_family() {
     let sizes = [[25065, 30, 15], [3001, 3001, 13], [70001, 47, 23], [11, 999, 31]];

@@ -4,8 +4,9 @@
 //! such line for each value of the other index. Work groups that need the same block each fetch a share of its lines,
 //! for all of them.
 //!
-//! TMA makes up the zeros beyond a matrix about four times slower than it copies. So a block goes in several copies,
-//! and those wholly past the last row are left out: what lies there instead only reaches sums that are never stored.
+//! Timings suggest that TMA makes up zeros beyond a matrix more slowly than it copies. So a block goes in several
+//! copies, and those wholly past the last row are left out: what lies there instead only reaches sums that are never
+//! stored.
 
 use itertools::iproduct;
 use tensile_core::{Operand, abi::Arg};
