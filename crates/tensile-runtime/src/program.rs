@@ -37,8 +37,7 @@ pub(crate) fn find_in(
     record: &Record,
     kernel: Kernel,
 ) -> Result<Option<Function>> {
-    let extensions = record.extensions.as_ref().filter(|_| kernel == Kernel::Main);
-    match device.function(module, &kernel.name(record), extensions.map_or(0, |extensions| extensions.shared_bytes)) {
+    match device.function(module, &kernel.name(record), record.shared_bytes(kernel)) {
         Err(tensile_device::Error::NoSuchKernel(_)) => Ok(None),
         other => Ok(Some(other?)),
     }

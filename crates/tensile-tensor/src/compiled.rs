@@ -22,7 +22,13 @@ pub enum Call {
     /// A kernel that was made for this problem.
     Tensor { name: String, groups: u32, threads: u32, shared_bytes: u32, overlap: bool },
     /// A GEMM with its helpers, whose own workspace starts `scratch` bytes into ours.
-    Gemm { name: String, solution: Box<Solution>, problem: Box<Problem>, scratch: u64 },
+    Gemm {
+        /// Its [`Record`]. A later generator may make another kernel of the same solution, but launches this one alike.
+        #[serde(with = "serde_bytes")]
+        record: Vec<u8>,
+        problem: Box<Problem>,
+        scratch: u64,
+    },
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -124,8 +130,7 @@ impl Call {
             Method::Gemm { solution, problem, scratch } => {
                 let (gemm, record) = gemm_record(solution, target)?;
                 let helpers = record.helpers().into_iter().map(|it| helper(&it, target));
-                let (solution, problem) = (solution.clone(), problem.clone());
-                let call = Self::Gemm { name: gemm.name().into(), solution, problem, scratch: *scratch };
+                let call = Self::Gemm { record: record.to_bytes(), problem: problem.clone(), scratch: *scratch };
                 (call, [gemm.build()].into_iter().chain(helpers).collect())
             }
         })

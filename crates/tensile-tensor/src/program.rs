@@ -10,9 +10,8 @@ use tensile_device::{Device, Function, Launch, Module, Stream};
 use tensile_select::{Hardware, Kernel, Pointers, Request, catalogue::Record};
 
 use crate::{
-    Arguments, Result, Role,
-    compiled::{Call, Compiled, CompiledStep, gemm_record},
-    error::ensure,
+    Arguments, Error, Result, Role,
+    compiled::{Call, Compiled, CompiledStep},
 };
 
 /// Where a kernel finds one of its tensors.
@@ -70,14 +69,15 @@ impl Program {
                 let geometry = Geometry { shared_bytes, overlap, ..Geometry::plain([groups, 1, 1], threads) };
                 Launcher::Tensor(device.function(module, &name, shared_bytes)?, geometry)
             }
-            Call::Gemm { name, solution, problem, scratch } => {
-                let (gemm, record) = gemm_record(&solution, device.info().target)?;
-                ensure!(name == record.name, Unsupported: "the plan's GEMM is from another release; tune it again");
-                let helpers = record.helpers().into_iter().map(|helper| (Kernel::Helper(helper), 0));
-                let find = |(kernel, shared_bytes): (Kernel, u32)| {
-                    device.function(module, &kernel.name(&record), shared_bytes).map(|it| (kernel.slot(), it))
+            Call::Gemm { record, problem, scratch } => {
+                let unreadable = |cause| Error::Unsupported(format!("the plan's GEMM is unreadable: {cause}"));
+                let record = Record::from_bytes(&record).map_err(unreadable)?;
+                let find = |kernel: Kernel| {
+                    let function = device.function(module, &kernel.name(&record), record.shared_bytes(kernel));
+                    function.map(|it| (kernel.slot(), it))
                 };
-                let functions = helpers.chain([(Kernel::Main, gemm.shared_bytes())]).map(find).try_collect()?;
+                let kernels = record.helpers().into_iter().map(Kernel::Helper).chain([Kernel::Main]);
+                let functions = kernels.map(find).try_collect()?;
                 Launcher::Gemm { record: record.into(), problem, scratch, functions }
             }
         };

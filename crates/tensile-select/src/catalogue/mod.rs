@@ -26,6 +26,8 @@ pub use table::Table;
 use self::{msgpack::Reader, schema::Field};
 use crate::{Error, Result, content::Content};
 
+const PLAIN: &str = "a catalogue holds only maps, lists, text and numbers";
+
 /// How a catalogue is stored.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Format {
@@ -78,11 +80,7 @@ impl Catalogue {
         if format == Format::Yaml {
             return Self::from_bytes(&yaml::to_msgpack(bytes)?, Format::MessagePack);
         }
-        let mut reader = Reader::new(bytes);
-        let catalogue = <Self as Field>::read(&mut reader).map_err(|fault| fault.to_string())?;
-        if reader.remaining() > 0 {
-            return Err(format!("{} bytes follow the catalogue", reader.remaining()));
-        }
+        let catalogue: Self = read_whole(bytes, "catalogue")?;
         for record in &catalogue.solutions {
             record.validate().map_err(|cause| format!("solution {}: {cause}", record.index))?;
         }
@@ -91,10 +89,31 @@ impl Catalogue {
 
     /// The content of its file.
     pub fn write(&self, format: Format) -> Vec<u8> {
-        const PLAIN: &str = "a catalogue holds only maps, lists, text and numbers";
         match format {
             Format::MessagePack => rmp_serde::to_vec_named(self).expect(PLAIN),
             Format::Yaml => format!("---\n{}...\n", serde_yaml::to_string(self).expect(PLAIN)).into_bytes(),
         }
+    }
+}
+
+impl Record {
+    /// The record as it stands in a MessagePack catalogue, for keeping with a kernel that is in no library.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        rmp_serde::to_vec_named(self).expect(PLAIN)
+    }
+
+    /// Parses what [`Self::to_bytes`] gave, in this release or an earlier one.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, String> {
+        let record: Self = read_whole(bytes, "record")?;
+        record.validate().map(|()| record)
+    }
+}
+
+fn read_whole<T: Field>(bytes: &[u8], what: &str) -> Result<T, String> {
+    let mut reader = Reader::new(bytes);
+    let value = T::read(&mut reader).map_err(|fault| fault.to_string())?;
+    match reader.remaining() {
+        0 => Ok(value),
+        rest => Err(format!("{rest} bytes follow the {what}")),
     }
 }

@@ -8,6 +8,7 @@ use tensile_core::{
 };
 
 use super::{Operation, Predicate};
+use crate::Kernel;
 
 record! {
     /// One solution.
@@ -160,6 +161,11 @@ impl Record {
     /// Its fused epilogue.
     pub fn fusion(&self) -> Fusion {
         self.extensions.as_ref().map(|extensions| extensions.fusion).unwrap_or_default()
+    }
+
+    /// The dynamic shared memory with which one of its kernels is launched.
+    pub fn shared_bytes(&self, kernel: Kernel) -> u32 {
+        self.extensions.as_ref().filter(|_| kernel == Kernel::Main).map_or(0, |extensions| extensions.shared_bytes)
     }
 
     /// Whether its count of slices is only a limit, and each problem gets those that fill the device.

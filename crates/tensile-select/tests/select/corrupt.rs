@@ -6,7 +6,7 @@ use tempfile::TempDir;
 use tensile_core::{Accumulation, Split, abi::TileCopies};
 use tensile_select::{
     Library,
-    catalogue::{Catalogue, Distance, Feature, Forest, Fork, Format, Node, Predicate, Tree},
+    catalogue::{Catalogue, Distance, Feature, Forest, Fork, Format, Node, Predicate, Record, Tree},
 };
 
 use crate::{exercise::exercise, fixture::*};
@@ -52,6 +52,14 @@ fn refusal_of(edit: impl FnOnce(&mut Catalogue)) -> String {
     let mut catalogue = sample();
     edit(&mut catalogue);
     refusal(ENTRY, &catalogue.write(Format::MessagePack))
+}
+
+#[test]
+fn a_record_by_itself_is_read_back_and_checked() {
+    let mut record = sample().solutions.remove(0);
+    assert_eq!(Record::from_bytes(&record.to_bytes()).as_ref(), Ok(&record));
+    record.mapping.depth = 0;
+    assert_eq!(Record::from_bytes(&record.to_bytes()).unwrap_err(), "`depthU` is 0, not from 1 to 65536");
 }
 
 #[test]
