@@ -11,7 +11,7 @@ use std::{
 };
 
 use tensile_device::{Device, Function, Module, Stream};
-use tensile_select::{Choice, Kernel, Library, Plan, Pointers, Request, catalogue::Record};
+use tensile_select::{Choice, Kernel, Library, Plan, Pointers, Request};
 
 use crate::{
     Error, Result,
@@ -99,19 +99,9 @@ impl Gemm {
         self.functions(choice).map(drop)
     }
 
-    /// The best solution that can be launched.
     #[inline]
     fn plan<'a>(&'a self, request: &Request, pointers: &Pointers) -> Result<(Choice<'a>, Plan<'a>)> {
-        let hardware = self.library.hardware();
-        let choice = self.library.best(request)?.ok_or_else(|| self.no_solution(request))?;
-        match Plan::new(choice.record, request, hardware, pointers) {
-            Err(error @ tensile_select::Error::Unsupported(_)) => {
-                let can_launch = |record: &Record| Plan::new(record, request, hardware, pointers).is_ok();
-                let choice = self.library.best_where(request, &can_launch)?.ok_or(error)?;
-                Ok((choice, Plan::new(choice.record, request, hardware, pointers)?))
-            }
-            plan => Ok((choice, plan?)),
-        }
+        self.library.plan(request, pointers)?.ok_or_else(|| self.no_solution(request))
     }
 
     #[cold]

@@ -18,7 +18,7 @@ use tensile_device::Device;
 use tensile_library::Source;
 use tensile_reference::Effort;
 use tensile_runtime::{DeviceName, Gemm};
-use tensile_select::{Library, Plan, Pointers, Request, catalogue::Record};
+use tensile_select::{Library, Pointers, Request};
 
 use super::create_library::Console;
 use super::inspect::library_folder;
@@ -158,11 +158,13 @@ fn build_library(device: &dyn Device, cases: &[Case], workspace_bytes: u64, out:
     let library = Library::open(build(BTreeSet::new())?.folder, tensile_runtime::hardware(device.info()))?;
     let selected = cases.iter().filter_map(|case| {
         let request = Request::new(case.problem).with_workspace(workspace_bytes);
-        let can_launch =
-            |record: &Record| Plan::new(record, &request, library.hardware(), &Pointers::default()).is_ok();
-        library.best_where(&request, &can_launch).transpose()
+        match library.plan(&request, &Pointers::default()) {
+            // The benchmark reports that case as refused.
+            Err(tensile_select::Error::Unsupported(_)) => None,
+            planned => planned.transpose(),
+        }
     });
-    Ok(build(selected.map_ok(|choice| choice.record.name.clone()).try_collect()?).map(drop)?)
+    Ok(build(selected.map_ok(|(choice, _)| choice.record.name.clone()).try_collect()?).map(drop)?)
 }
 
 /// A line for each result that is not right. A vendor's library need not offer every type and layout.

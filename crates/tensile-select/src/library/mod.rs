@@ -15,7 +15,7 @@ use tensile_core::{Problem, ProblemType};
 
 use self::{cache::Cache, overrides::Overrides};
 use crate::{
-    Basis, Error, Explanation, Hardware, Kernel, Request, Result,
+    Basis, Error, Explanation, Hardware, Kernel, Plan, Pointers, Request, Result,
     catalogue::{Catalogue, Format, Record},
     request::Task,
     search::{Branch, Links, Search, link, reach},
@@ -160,8 +160,22 @@ impl Library {
         Ok(choice)
     }
 
+    /// The best usable solution that can be launched on these addresses, with its plan.
+    #[inline]
+    pub fn plan(&self, request: &Request, pointers: &Pointers) -> Result<Option<(Choice<'_>, Plan<'_>)>> {
+        let Some(choice) = self.best(request)? else { return Ok(None) };
+        match Plan::new(choice.record, request, &self.hardware, pointers) {
+            Err(error @ Error::Unsupported(_)) => {
+                let can_launch = |record: &Record| Plan::new(record, request, &self.hardware, pointers).is_ok();
+                let choice = self.best_where(request, &can_launch)?.ok_or(error)?;
+                Ok(Some((choice, Plan::new(choice.record, request, &self.hardware, pointers)?)))
+            }
+            plan => Ok(Some((choice, plan?))),
+        }
+    }
+
     /// The best usable solution among those that are `wanted`.
-    pub fn best_where(&self, request: &Request, wanted: &dyn Fn(&Record) -> bool) -> Result<Option<Choice<'_>>> {
+    fn best_where(&self, request: &Request, wanted: &dyn Fn(&Record) -> bool) -> Result<Option<Choice<'_>>> {
         let task = Task::new(request, &self.hardware);
         self.overrides
             .find(self, &task, wanted)
