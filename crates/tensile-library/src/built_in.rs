@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use tensile_codegen::{Gemm, search_space};
 use tensile_config::logic::{Entry, FALLBACK, Logic, Row};
 use tensile_core::{
-    Activation, Batching, CostModel, DataType, Family, Fusion, Problem, ProblemType, Solution, Target, Transpose,
+    Activation, Batching, CostModel, DataType, Family, Fusion, Gpu, Problem, ProblemType, Solution, Target, Transpose,
 };
 
 use crate::source::{File, lender};
@@ -23,14 +23,18 @@ const SMALL_TILES: [[u32; 2]; 2] = [[64, 64], [32, 32]];
 /// The m and n of a fallback's rows.
 const SIDES: [u64; 7] = [32, 128, 256, 512, 1024, 2048, 4096];
 
-fn files_of(gpu: &str) -> impl Iterator<Item = &'static str> {
-    SHIPPED.iter().rev().filter(move |(path, _)| path.split('/').next() == Some(gpu)).map(|&(_, text)| text)
+/// A GPU's files, each with the problem type that it is named for.
+fn files_of(gpu: &'static Gpu) -> impl Iterator<Item = (ProblemType, &'static str)> {
+    problem_types(gpu.family).filter_map(|problem| {
+        let name = format!("{0}/{0}_{1}.yaml", gpu.name, problem.name());
+        SHIPPED.iter().find(|(path, _)| *path == name).map(|&(_, text)| (problem, text))
+    })
 }
 
 /// The solutions that were tuned on `target` itself, for `problem` or a type that takes the same time.
 pub fn tuned(problem: ProblemType, target: Target) -> Result<Vec<Entry>> {
-    let tuned: Vec<Logic> = files_of(target.gpu.name).map(Logic::parse).try_collect()?;
-    Ok(nearest(&tuned, &problem).map_or(vec![], |logic| retyped(logic, problem, target).solutions))
+    let logic = nearest(files_of(target.gpu), &problem).map(Logic::parse).transpose()?;
+    Ok(logic.map_or(vec![], |logic| retyped(&logic, problem, target).solutions))
 }
 
 fn form(ty: &ProblemType) -> ([bool; 2], u32, Batching, Fusion) {
@@ -39,20 +43,20 @@ fn form(ty: &ProblemType) -> ([bool; 2], u32, Batching, Fusion) {
 
 /// The logic whose kernels are most like those of `problem`, among those that take the same time. Only 8-bit inputs
 /// can borrow from another layout, as their kernels see every layout as TN.
-fn nearest<'a>(tuned: &'a [Logic], problem: &ProblemType) -> Option<&'a Logic> {
+fn nearest<T>(tuned: impl Iterator<Item = (ProblemType, T)>, problem: &ProblemType) -> Option<T> {
     let kind = |ty: &ProblemType| (ty.a.bytes(), ty.a.is_integer(), ty.compute, ty.xf32);
-    let is_turned = |logic: &Logic| logic.problem.k_contiguous() != problem.k_contiguous();
-    let alike =
-        tuned.iter().filter(|it| kind(&it.problem) == kind(problem) && (!is_turned(it) || problem.a.bytes() == 1));
-    alike.min_by_key(|logic| (is_turned(logic), form(&logic.problem) != form(problem), logic.problem.fusion))
+    let is_turned = |ty: &ProblemType| ty.k_contiguous() != problem.k_contiguous();
+    let alike = tuned.filter(|(ty, _)| kind(ty) == kind(problem) && (!is_turned(ty) || problem.a.bytes() == 1));
+    alike.min_by_key(|(ty, _)| (is_turned(ty), form(ty) != form(problem), ty.fusion)).map(|(_, logic)| logic)
 }
 
 /// The tuned logic that serves any of `targets`, with what other problem types can borrow from it.
 pub(crate) fn shipped(targets: &[Target], options: &Options) -> Result<Vec<File>> {
-    let lenders = targets.iter().filter_map(|target| lender(target.gpu, |gpu| files_of(gpu).next().is_some()));
+    let has_logic = |gpu| SHIPPED.iter().any(|(path, _)| path.split('/').next() == Some(gpu));
+    let lenders = targets.iter().filter_map(|target| lender(target.gpu, has_logic));
     let mut files = Vec::new();
     for gpu in lenders.unique() {
-        let tuned: Vec<Logic> = files_of(gpu.name).map(Logic::parse).try_collect()?;
+        let tuned: Vec<Logic> = files_of(gpu).map(|(_, text)| Logic::parse(text)).try_collect()?;
         let borrowed = borrow_for_other_types(&tuned, gpu.into(), options);
         let file = |logic: Logic| File { name: format!("built-in {}", logic.file_name()), logic };
         files.extend(tuned.into_iter().chain(borrowed).map(file));
@@ -66,7 +70,7 @@ pub(crate) fn shipped(targets: &[Target], options: &Options) -> Result<Vec<File>
 fn borrow_for_other_types(tuned: &[Logic], target: Target, options: &Options) -> Vec<Logic> {
     let lacking = wanted_types(target, options).filter(|ty| tuned.iter().all(|logic| logic.problem != *ty));
     let borrow = |problem: ProblemType| {
-        let lender = nearest(tuned, &problem)?;
+        let lender = nearest(tuned.iter().map(|logic| (logic.problem, logic)), &problem)?;
         let is_wanted = form(&lender.problem) == form(&problem) || !options.only.is_empty();
         is_wanted.then(|| retyped(lender, problem, target)).filter(|logic| !logic.solutions.is_empty())
     };
@@ -179,16 +183,13 @@ mod tests {
     }
 
     #[test]
-    fn shipped_logic_is_in_its_gpus_folder_and_builds_as_written() {
+    fn shipped_logic_is_named_for_its_gpu_and_type_and_builds_as_written() {
         for (path, text) in SHIPPED {
             let logic = Logic::parse(text).unwrap_or_else(|error| panic!("{path}: {error}"));
-            assert_eq!(path.split('/').next(), Some(&*logic.architecture.name));
+            let target: Target = logic.architecture.name.parse().unwrap();
+            assert!(files_of(target.gpu).contains(&(logic.problem, text)), "{path} is not found by its name");
             for entry in &logic.solutions {
-                assert_eq!(
-                    Gemm::resolve(&entry.solution, logic.architecture.name.parse().unwrap()).err(),
-                    None,
-                    "{path}"
-                );
+                assert_eq!(Gemm::resolve(&entry.solution, target).err(), None, "{path}");
             }
         }
     }
