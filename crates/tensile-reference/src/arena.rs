@@ -9,6 +9,7 @@ use tensile_device::{Buffer, Device, Error, Result};
 
 use crate::layout::{ALIGNMENT, Layout};
 use crate::oracle::SCALES;
+use crate::trial::References;
 use crate::values::Values;
 use crate::{Data, Format, Trial};
 
@@ -26,6 +27,8 @@ pub struct Arena<'a> {
     inputs: [Option<Pool<'a>>; 4],
     result: Option<Buffer<'a>>,
     scales: Option<Buffer<'a>>,
+    /// They outlast the pools, which are always filled alike.
+    references: References,
 }
 
 pub struct Pool<'a> {
@@ -49,7 +52,8 @@ impl<'a> Arena<'a> {
 
     /// An arena with this data in A, B and C. Only random data makes a check mean anything, so this is for timing.
     pub fn with_data(device: &'a dyn Device, [a, b, c]: [Data; 3]) -> Self {
-        Self { device, data: [a, b, c, Data::Random], inputs: Default::default(), result: None, scales: None }
+        let (inputs, references) = Default::default();
+        Self { device, data: [a, b, c, Data::Random], inputs, result: None, scales: None, references }
     }
 
     /// Lays out a problem and computes its sampled reference, for any number of kernels to be checked and timed on.
@@ -82,7 +86,7 @@ impl<'a> Arena<'a> {
             result: self.result.insert(result),
             scales: [scales.address(), scales.address() + 16],
         };
-        Trial::new(device, problem, &pools)
+        Trial::new(device, problem, &pools, &mut self.references)
     }
 }
 

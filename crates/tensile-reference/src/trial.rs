@@ -4,6 +4,9 @@
 //! across all of it, one along each edge, a dense one at the last corner, and the guards. Whatever padding they cross
 //! must be unchanged.
 
+use std::collections::HashMap;
+use std::sync::Arc;
+
 use rayon::prelude::*;
 use tensile_core::{Batching, Operand, Problem, Scalar};
 use tensile_device::{Buffer, Device, Result, Stream};
@@ -32,7 +35,35 @@ pub struct Trial<'a> {
     /// What D must hold before a run, when it is also C.
     initial: Option<u64>,
     format: Format,
-    probes: Vec<(Progression, Vec<Outcome>)>,
+    probes: Probes,
+}
+
+type Probes = Arc<[(Progression, Vec<Outcome>)]>;
+
+/// The references of long sums, which take longer than many trials. A tuner comes back to a problem in every round.
+#[derive(Default)]
+pub struct References {
+    /// By the problem, in words.
+    known: HashMap<String, Probes>,
+    elements: usize,
+}
+
+impl References {
+    const LEAST_K: u64 = 1024;
+    /// About 120 MB.
+    const MOST_ELEMENTS: usize = 1 << 21;
+
+    fn get_or_make(&mut self, problem: &Problem, make: impl FnOnce() -> Probes) -> Probes {
+        let key = format!("{problem:?}");
+        self.known.get(&key).cloned().unwrap_or_else(|| {
+            let probes = make();
+            if problem.k >= Self::LEAST_K && self.elements < Self::MOST_ELEMENTS {
+                self.elements += probes.iter().map(|(_, outcomes)| outcomes.len()).sum::<usize>();
+                self.known.insert(key, probes.clone());
+            }
+            probes
+        })
+    }
 }
 
 /// Indices into D's memory.
@@ -49,7 +80,7 @@ enum Outcome {
 }
 
 impl<'a> Trial<'a> {
-    pub(crate) fn new(device: &'a dyn Device, problem: &Problem, pools: &Pools<'_>) -> Result<Self> {
+    pub(crate) fn new(device: &'a dyn Device, problem: &Problem, pools: &Pools<'_>, references: &mut References) -> Result<Self> {
         let (layouts, values) = (Layout::all(problem), pools.inputs.map(|pool| &pool.values));
         let mut windows = windows(problem, &layouts, pools);
         let (layout, format) = (layouts[Operand::D], values[Operand::C].format);
@@ -64,7 +95,7 @@ impl<'a> Trial<'a> {
         };
         let probe =
             |at: Progression| (at, (0..at.count).into_par_iter().map(|i| outcome(at.first + i * at.step)).collect());
-        let probes = progressions(&layout, problem.k).into_par_iter().map(probe).collect();
+        let probes = references.get_or_make(problem, || progressions(&layout, problem.k).into_par_iter().map(probe).collect());
 
         let pointer_arrays = (problem.ty.batching == Batching::PointerArray)
             .then(|| point_through_arrays(device, &mut windows, &layouts))
@@ -84,7 +115,7 @@ impl<'a> Trial<'a> {
         device.synchronize()?;
 
         let (mut tally, mut stray) = (Tally::default(), None);
-        for (at, outcomes) in &self.probes {
+        for (at, outcomes) in self.probes.iter() {
             let (mut found, [start, pitch]) =
                 (vec![0; outcomes.len() * width], [at.first, at.step].map(|i| i * width as u64));
             match at.step {
