@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use tensile_config::benchmark::{Case, Method, Naming};
-use tensile_core::{Accumulation, Multiply, Persistence, Solution};
+use tensile_core::{Accumulation, CostModel, Multiply, Persistence, Solution};
 
 /// A solution that the generator accepts.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -11,6 +11,9 @@ pub struct Candidate {
     pub kernel: String,
     /// The solution.
     pub solution: Solution,
+    /// Its model from an earlier tuning, which says where to try it first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cost: Option<CostModel>,
 }
 
 impl Candidate {

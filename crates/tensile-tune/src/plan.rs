@@ -9,6 +9,7 @@ use tensile_codegen::{Gemm, search_space};
 use tensile_config::benchmark::{Case, Config, Group, Space};
 use tensile_config::log::{self, Kind, Workload};
 use tensile_core::{DataType, Operand, Problem, ProblemType, Solution, Target};
+use tensile_library::built_in;
 
 use crate::{Candidate, Error, Job, Result};
 
@@ -129,7 +130,12 @@ impl Planner {
     fn candidates(&self, problem: &ProblemType, space: Option<&Space>) -> Vec<Result<Candidate, String>> {
         let resolve = |solution| Candidate::resolve(solution, self.target);
         let Some(space) = space else {
-            return search_space(problem, self.target).into_par_iter().map(resolve).collect();
+            let shipped = built_in::tuned(*problem, self.target).expect("the built-in logic is sound");
+            let with_model = |it: Candidate| {
+                let entry = shipped.iter().find(|entry| entry.solution == it.solution);
+                Candidate { cost: entry.and_then(|entry| entry.cost), ..it }
+            };
+            return search_space(problem, self.target).into_par_iter().map(|it| resolve(it).map(with_model)).collect();
         };
         let (count, mut random) = (space.combinations(), fastrand::Rng::with_seed(self.seed));
         let numbers: Vec<u128> = if self.exhaustive || count <= MAX_SAMPLED {
@@ -164,7 +170,7 @@ impl Candidate {
     /// The solution with its kernel's name, or why the generator rejects it.
     pub fn resolve(solution: Solution, target: Target) -> Result<Self, String> {
         let kernel = Gemm::resolve(&solution, target).map_err(|rejection| rejection.to_string())?;
-        Ok(Self { kernel: kernel.name().into(), solution })
+        Ok(Self { kernel: kernel.name().into(), solution, cost: None })
     }
 }
 

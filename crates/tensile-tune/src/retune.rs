@@ -31,7 +31,9 @@ pub fn job(logic: &Logic, cases: &[Case], method: Method, planner: &Planner, not
     if ![gpu, FALLBACK].contains(&tuned_for) {
         return Err(Error::Invalid(format!("the logic is for {tuned_for}, but the device is a {gpu}")));
     }
-    let resolved = logic.solutions.iter().map(|entry| Candidate::resolve(entry.solution.clone(), planner.target));
+    let resolved = logic.solutions.iter().map(|entry| {
+        Candidate::resolve(entry.solution.clone(), planner.target).map(|it| Candidate { cost: entry.cost, ..it })
+    });
     let (candidates, rejections): (Vec<_>, Vec<_>) = resolved.partition_result();
     rejections
         .into_iter()

@@ -64,6 +64,17 @@ impl<'a> Guide<'a> {
         Selection { job, compute_units, models: fit(winners, timings, compute_units) }
     }
 
+    /// Whether an earlier tuning left any candidate a model.
+    pub fn remembers(&self) -> bool {
+        self.job.candidates.iter().any(|candidate| candidate.cost.is_some())
+    }
+
+    /// The time by such a model. A candidate without one comes last.
+    pub fn remembered_time(&self, candidate: usize, case: usize) -> f32 {
+        let predict = |model: CostModel| model.predict(&self.job.cases[case].problem, self.compute_units);
+        self.job.candidates[candidate].cost.map_or(f32::INFINITY, predict)
+    }
+
     /// The logarithms of the predicted times.
     pub fn log_times(&self, candidates: &[usize], case: usize) -> Vec<f32> {
         let (mut times, columns) = self.describe(candidates.iter().map(|&candidate| (candidate, case)));

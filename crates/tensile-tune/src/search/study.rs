@@ -13,6 +13,8 @@ const FINALISTS_MARGIN: f32 = 1.05;
 const SWEEPS: usize = 3;
 /// Candidates in a round of an exhaustive search.
 const BATCH: usize = 96;
+/// The most candidates that are tried for being an earlier tuning's favourites.
+const FAVOURITES: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Phase {
@@ -149,13 +151,17 @@ impl<'a> Study<'a> {
         };
         // A candidate that was seldom tried may be better than the model thinks.
         let is_curious = strategy == Strategy::Guided && phase == Phase::Explore && round > 0;
+        // Starting with what a library would select finds the sizes on which its models are wrong.
+        let recalls = strategy == Strategy::Guided && (phase, round) == (Phase::Explore, 0) && self.guide.remembers();
         let mut trials = Vec::new();
         for contest in &mut self.contests {
-            let count = contest.allowance[phase as usize].min(round_size);
+            let allowance = contest.allowance[phase as usize];
+            let count = if recalls { allowance.div_ceil(2).min(FAVOURITES) } else { allowance.min(round_size) };
             let allowed =
                 contest.untried.iter().copied().filter(|candidate| count > 0 && is_allowed(candidate)).collect_vec();
             let mut scores = match (strategy, &selection) {
                 _ if is_in_order => allowed.iter().map(|&candidate| candidate as f32).collect(),
+                _ if recalls => allowed.iter().map(|&it| self.guide.remembered_time(it, contest.case)).collect(),
                 (_, Some(models)) => allowed.iter().map(|&winner| models.time(winner, contest.case)).collect(),
                 (Strategy::Random, _) => allowed.iter().map(|_| self.random.f32()).collect(),
                 _ => self.guide.log_times(&allowed, contest.case),

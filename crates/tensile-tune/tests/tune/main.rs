@@ -40,7 +40,7 @@ fn job(step: usize, cases: usize) -> Job {
         let mut solution = Solution::new(problem_type(), structure);
         solution.tuning.stages = Some(stages);
         solution.split = (slices > 1).then_some(Split { count: slices, accumulation: Accumulation::BufferPerSlice });
-        Candidate { kernel: format!("MT{m}x{n}x{depth}_S{stages}"), solution }
+        Candidate { kernel: format!("MT{m}x{n}x{depth}_S{stages}"), solution, cost: None }
     };
     let candidates =
         iproduct!(sides, sides, [32, 64, 128], [2, 3, 4, 6], [1, 2, 4, 16]).step_by(step).map(candidate).collect();

@@ -1,6 +1,7 @@
 use std::time::Duration;
 
 use itertools::Itertools;
+use tensile_core::CostModel;
 use tensile_tune::Stage;
 use tensile_tune::search::Budget;
 
@@ -31,6 +32,20 @@ fn guided_search_beats_chance_within_its_budget() {
         loss(&job, &logic(&results))
     });
     assert!(guided < 1.03 && random > 1.1, "guided {guided}, random {random}");
+}
+
+#[test]
+fn a_guided_search_starts_with_what_an_earlier_tuning_would_select() {
+    let (mut job, budget) = (job(1, 1), Some(Budget::Count(2)));
+    let search = Search { strategy: Strategy::Guided, trials: budget, ..EXHAUSTIVE };
+    let is_last_tried = |job: &Job| {
+        let name = job.candidates.last().unwrap().name();
+        tune(job, search).0.trials.get(job.case_id(0), &name, Stage::Screen).is_some()
+    };
+    assert!(!is_last_tried(&job));
+    let last = job.candidates.last_mut().unwrap();
+    last.cost = Some(CostModel::guess(&last.solution));
+    assert!(is_last_tried(&job));
 }
 
 #[test]
