@@ -184,8 +184,8 @@ impl Hopper {
         TileCopies { a: self.inputs[0].copy(), b: self.inputs[1].copy(), d: self.staging.map(Staging::copy) }
     }
 
-    /// Whether A, or B, is the same for all of a work group's tiles, and fits in the ring. With a ring of whole tiles it is
-    /// then loaded in the first lap only. The whole GPU would otherwise queue for its few lines of the cache.
+    /// Whether A, or B, is the same for all of a work group's tiles, and fits in the ring. It is then loaded once. The
+    /// whole GPU would otherwise queue for its few lines of the cache.
     fn residents<'b>(&self, frame: &Frame, args: &Args<'b>) -> [Val<'b>; 2] {
         let fits = turns(frame, args).le(self.stages);
         let is_regular = fits.builder.bool(frame.persistent && !self.stream_k && frame.accumulation.is_none());
@@ -199,16 +199,15 @@ impl Hopper {
         let consumers = frame.tiling.threads();
         let shared = b.special(Special::SharedBase).named("shared");
         let sharers = frame.cluster[0] * frame.cluster[1];
-        let ([keeps_a, keeps_b], turns) = (self.residents(frame, args), turns(frame, args));
-        let length = (keeps_a | keeps_b).select(b.u32(self.stages) / turns * turns, self.stages).named("stages");
-        let ring = Ring::new(shared + self.ring_bytes(frame) + self.staging_bytes(frame), length, sharers);
+        let barriers = shared + self.ring_bytes(frame) + self.staging_bytes(frame);
+        let ring = Ring::new(barriers, self.stages, self.residents(frame, args), sharers);
         // The shuffle shows the compiler that a whole warp agrees, so descriptors stay in uniform registers.
         let shuffle = [b.u32(u32::MAX), b.thread() / 32, b.u32(0)];
         let warp = b.ordered(Intrinsic::builtin("__shfl_sync"), &shuffle, Type::U32).below(b.threads() / 32);
         let warpgroup = (warp / 4).named("warpgroup");
         let as_producer = |work: &dyn Fn()| b.when(warp.equals(consumers / 32), || b.when(elected(b), work));
         as_producer(&|| {
-            ring.initialise(self.stages, consumers / 32);
+            ring.initialise(consumers / 32);
             b.when(args.get(Arg::Size(3)).differs(0), || {
                 for operand in [Operand::A, Operand::B] {
                     b.effect(Intrinsic::ptx("prefetch.tensormap [$0];"), &[args.get(Arg::Map(operand))]);
@@ -254,12 +253,10 @@ impl Hopper {
     fn produce<'b>(&self, frame: &Frame, args: &Args<'b>, ring: &Ring<'b>, shared: Val<'b>) {
         let b = shared.builder;
         b.comment("The producer.");
-        let (residents, has_lapped) = (self.residents(frame, args), b.var("has_lapped", b.bool(false)));
+        let is_first = b.var("is_first", b.bool(true));
         self.for_each_work(frame, b, args, |work, _| {
-            // A tile never straddles two laps where it matters.
-            has_lapped.update(|has_lapped| has_lapped | ring.is_on_odd_lap());
-            let is_present = residents.map(|resident| resident & has_lapped.get());
-            let extent = [0, 1].map(|dim| (!is_present[dim]).select(work.extent[dim], 0));
+            let extent = [0, 1].map(|dim| (is_first.get() | !ring.residents[dim]).select(work.extent[dim], 0));
+            is_first.set(b.bool(false));
             let loads = self.inputs.map(|input| input.loader(frame, args, &Work { extent, ..work }));
             if !frame.persistent {
                 warm_cache(frame, args, &work, &loads);

@@ -8,8 +8,9 @@ use crate::{
 /// A "filled" and a "free" mailbox for each stage, and one thread's place in the ring.
 pub struct Ring<'b> {
     barriers: Val<'b>,
-    /// The stages that are in use.
-    length: Val<'b>,
+    length: u32,
+    /// Whether A, or B, is loaded for the first tile only, and stays in the first stages.
+    pub residents: [Val<'b>; 2],
     /// Work groups whose producers write to each other's stages.
     sharers: u32,
     stage: Mutable<'b>,
@@ -20,9 +21,9 @@ pub struct Ring<'b> {
 impl<'b> Ring<'b> {
     pub const BYTES_PER_STAGE: u32 = 16;
 
-    pub fn new(barriers: Val<'b>, length: Val<'b>, sharers: u32) -> Self {
-        let b = barriers.builder;
-        Self { barriers, length, sharers, stage: b.var("stage", b.u32(0)), phase: b.var("phase", b.u32(0)) }
+    pub fn new(barriers: Val<'b>, length: u32, residents: [Val<'b>; 2], sharers: u32) -> Self {
+        let [stage, phase] = ["stage", "phase"].map(|label| barriers.builder.var(label, barriers.builder.u32(0)));
+        Self { barriers, length, residents, sharers, stage, phase }
     }
 
     fn filled(&self, stage: Val<'b>) -> Mailbox<'b> {
@@ -34,10 +35,10 @@ impl<'b> Ring<'b> {
     }
 
     /// Sets the mailboxes up, from one thread.
-    pub fn initialise(&self, stages: u32, consumer_warps: u32) {
+    pub fn initialise(&self, consumer_warps: u32) {
         let b = self.barriers.builder;
         let pair = |stage| [(self.filled(b.u32(stage)), 1), (self.free(b.u32(stage)), consumer_warps * self.sharers)];
-        Mailbox::open(b, (0..stages).flat_map(pair));
+        Mailbox::open(b, (0..self.length).flat_map(pair));
     }
 
     /// Waits on a mailbox of the current stage, and moves on to the next stage.
@@ -48,11 +49,6 @@ impl<'b> Ring<'b> {
         self.stage.set((!wraps).select(stage + 1, 0));
         self.phase.set(wraps.select(phase ^ 1, phase));
         stage
-    }
-
-    /// Whether this thread is on an odd lap.
-    pub fn is_on_odd_lap(&self) -> Val<'b> {
-        self.phase.get().differs(0)
     }
 
     /// Waits for the next stage to be free. Gives it, and the mailbox at which `bytes` of copies into it must count.
@@ -73,6 +69,11 @@ impl<'b> Ring<'b> {
     /// Waits for the next stage to be filled, and gives it.
     pub fn await_filled(&self) -> Val<'b> {
         self.pass(Self::filled, 0)
+    }
+
+    /// The stages in which A and B lie, for the turn of a tile that was given `stage`.
+    pub fn sources(&self, stage: Val<'b>, turn: Val<'b>) -> [Val<'b>; 2] {
+        self.residents.map(|resident| resident.select(turn, stage))
     }
 
     /// Tells each producer that writes to a stage that this warp has finished with it.

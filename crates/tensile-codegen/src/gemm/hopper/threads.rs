@@ -54,12 +54,13 @@ pub fn main_loop<'b>(hopper: &Hopper, frame: &Frame, ring: &Ring<'b>, work: &Wor
     let per_step = sums.0.len() as u32 * span / tiling.atom.k_values;
     let unrolled = widest(steps(frame, span), UNROLLED / per_step);
     let laps = steps(frame, span) / unrolled;
-    b.count(b.u32(0), work.k_length, frame.depth, |_| {
+    b.count(b.u32(0), work.k_length, frame.depth, |k| {
         let stage = ring.await_filled();
+        let sources = ring.sources(stage, k / frame.depth);
         let lap = |lap| {
             for step in 0..unrolled {
                 let read = |dim: usize| {
-                    let base = stage * hopper.stage_bytes() + hopper.input_offset(dim);
+                    let base = sources[dim] * hopper.stage_bytes() + hopper.input_offset(dim);
                     operands::read(frame, dim, &hopper.inputs[dim], base, b.thread(), span, lap * unrolled + step)
                 };
                 operands::multiply(frame, &[0, 1].map(read), &sums);

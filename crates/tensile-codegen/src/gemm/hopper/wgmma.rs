@@ -59,10 +59,10 @@ pub fn main_loop<'b>(
     });
     let ptx = |text: &'static str| b.effect(Intrinsic::ptx(text), &[]);
     let (steps, repeats) = (0..frame.depth / tiling.atom.k_values, 0..sums.0.len() as u32);
-    let issue = |stage: Val<'b>, sum: Mutable<'b>, repeat: u32, step: u32, accumulate: bool| {
+    let issue = |sources: [Val<'b>; 2], sum: Mutable<'b>, repeat: u32, step: u32, accumulate: bool| {
         let rows = [repeat % tiling.repeats[0], repeat / tiling.repeats[0]];
         let descriptors = tiling.atom.order().map(|dim| {
-            let start = starts[dim] + stage * (hopper.stage_bytes() / 16);
+            let start = starts[dim] + sources[dim] * (hopper.stage_bytes() / 16);
             hopper.inputs[dim].descriptor(start, rows[dim] * tiling.group_pitch(dim), step * tiling.atom.k_values)
         });
         sum.update_in_place(instruction(frame, accumulate), &descriptors);
@@ -70,11 +70,12 @@ pub fn main_loop<'b>(
 
     if promotes(frame) {
         let partial = b.var("partial", b.bits(tiling.atom.sum_type(), 0));
-        b.count(b.u32(0), work.k_length, frame.depth, |_| {
+        b.count(b.u32(0), work.k_length, frame.depth, |k| {
             let stage = ring.await_filled();
+            let sources = ring.sources(stage, k / frame.depth);
             for repeat in repeats.clone() {
                 partial.update_in_place(Intrinsic::ptx(FENCE), &[]);
-                steps.clone().for_each(|step| issue(stage, partial, repeat, step, step > 0));
+                steps.clone().for_each(|step| issue(sources, partial, repeat, step, step > 0));
                 ptx(COMMIT);
                 wait_for(partial);
                 if repeat + 1 == repeats.end {
@@ -93,9 +94,10 @@ pub fn main_loop<'b>(
         let (done, previous) = (b.var("done", b.u32(0)), b.var("previous", b.u32(0)));
         b.repeat(|| {
             let (k, stage) = (done.get(), ring.await_filled());
+            let sources = ring.sources(stage, k / frame.depth);
             ptx(FENCE);
             iproduct!(steps, repeats)
-                .for_each(|(step, repeat)| issue(stage, sums.0[repeat as usize][0], repeat, step, true));
+                .for_each(|(step, repeat)| issue(sources, sums.0[repeat as usize][0], repeat, step, true));
             ptx(COMMIT);
             ptx("wgmma.wait_group.sync.aligned 1;");
             b.when(k.differs(0), || ring.release(previous.get()));
