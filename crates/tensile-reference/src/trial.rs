@@ -80,7 +80,12 @@ enum Outcome {
 }
 
 impl<'a> Trial<'a> {
-    pub(crate) fn new(device: &'a dyn Device, problem: &Problem, pools: &Pools<'_>, references: &mut References) -> Result<Self> {
+    pub(crate) fn new(
+        device: &'a dyn Device,
+        problem: &Problem,
+        pools: &Pools<'_>,
+        references: &mut References,
+    ) -> Result<Self> {
         let (layouts, values) = (Layout::all(problem), pools.inputs.map(|pool| &pool.values));
         let mut windows = windows(problem, &layouts, pools);
         let (layout, format) = (layouts[Operand::D], values[Operand::C].format);
@@ -95,7 +100,8 @@ impl<'a> Trial<'a> {
         };
         let probe =
             |at: Progression| (at, (0..at.count).into_par_iter().map(|i| outcome(at.first + i * at.step)).collect());
-        let probes = references.get_or_make(problem, || progressions(&layout, problem.k).into_par_iter().map(probe).collect());
+        let probes =
+            references.get_or_make(problem, || progressions(&layout, problem.k).into_par_iter().map(probe).collect());
 
         let pointer_arrays = (problem.ty.batching == Batching::PointerArray)
             .then(|| point_through_arrays(device, &mut windows, &layouts))
