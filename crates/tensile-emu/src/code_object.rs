@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use object::{
     LittleEndian, Object, ObjectSegment, ObjectSymbol, ObjectSymbolTable, RelocationFlags, RelocationTarget, elf,
+    elf::{NoteType, RelocationType},
     read::elf::{ElfFile64, FileHeader, ProgramHeader},
 };
 use rustc_hash::FxHashMap;
@@ -11,9 +12,9 @@ use serde::Deserialize;
 
 use crate::memory::{Memory, Region};
 
-const NT_AMDGPU_METADATA: u32 = 32;
-const R_AMDGPU_ABS64: u32 = 3;
-const R_AMDGPU_RELATIVE64: u32 = 13;
+const NT_AMDGPU_METADATA: NoteType = NoteType(32);
+const R_AMDGPU_ABS64: RelocationType = RelocationType(3);
+const R_AMDGPU_RELATIVE64: RelocationType = RelocationType(13);
 /// No real code object comes near this; a damaged one must not exhaust memory.
 const LARGEST_IMAGE: u64 = 1 << 32;
 

@@ -168,7 +168,7 @@ fn link_tree(from: &Path, to: &Path, except: &BTreeSet<String>) -> Result<()> {
         let twin = to.join(relative);
         if entry.file_type().is_dir() {
             fs::create_dir(&twin).at(&twin)?;
-            fs::set_permissions(&twin, entry.metadata().at(entry.path())?.permissions()).at(&twin)?;
+            fs::set_permissions(&twin, fs::metadata(entry.path()).at(entry.path())?.permissions()).at(&twin)?;
         } else if relative.to_str().is_none_or(|name| !except.contains(name)) {
             // Another user's files cannot be linked.
             fs::hard_link(entry.path(), &twin).or_else(|_| fs::copy(entry.path(), &twin).map(drop)).at(entry.path())?;

@@ -161,7 +161,7 @@ impl Sweep {
             Formula::Reduce(op) => Some(Combiner::plan(&nest, &shape, &walk, op, threads)),
             Formula::Map(_) => None,
         };
-        let shared_bytes = combiner.iter().fold(shared_bytes, |bytes, combiner| bytes.max(combiner.shared_bytes()));
+        let shared_bytes = combiner.as_ref().map_or(shared_bytes, |combiner| shared_bytes.max(combiner.shared_bytes()));
         fit("bytes of shared memory", shared_bytes, family.shared_bytes())?;
         require(shape.boxes(&nest, true) <= i32::MAX as u64, "the reduction is too long")?;
         let groups = shape.boxes(&nest, false).saturating_mul(shape.slices.into());

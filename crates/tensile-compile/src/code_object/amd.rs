@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 
 use object::read::elf::SectionHeader;
-use object::{LittleEndian, Object, ObjectSymbol};
+use object::{LittleEndian, Object, ObjectSymbol, elf::NoteType};
 use serde::Deserialize;
 
 use super::{Elf, Kernel};
 use crate::Error;
 
-const NT_AMDGPU_METADATA: u32 = 32;
+const NT_AMDGPU_METADATA: NoteType = NoteType(32);
 
 #[derive(Deserialize)]
 struct Metadata {

@@ -17,7 +17,7 @@ const KPARAM_INFO: u8 = 0x17;
 pub fn kernels(elf: &Elf<'_>) -> Result<Vec<Kernel>, Error> {
     let shared = attributes(elf, ".nv.info")?;
     let mut kernels = Vec::new();
-    for symbol in elf.symbols().filter(|symbol| symbol.elf_symbol().st_other & STO_CUDA_ENTRY != 0) {
+    for symbol in elf.symbols().filter(|symbol| symbol.elf_symbol().st_other.0 & STO_CUDA_ENTRY != 0) {
         let name = symbol.name()?;
         let mut kernel = Kernel { name: name.into(), wave_size: 32, code_bytes: symbol.size(), ..Kernel::default() };
         let own = attributes(elf, &format!(".nv.info.{name}"))?;

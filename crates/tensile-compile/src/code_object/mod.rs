@@ -7,15 +7,13 @@ mod cubin;
 use std::borrow::Cow;
 use std::ops::Range;
 
-use object::elf::{EM_AMDGPU, FileHeader64};
+use object::elf::{EM_AMDGPU, EM_CUDA, FileHeader64};
 use object::read::elf::{ElfFile, FileHeader};
 use object::{LittleEndian, Object, ObjectSection};
 
 use crate::{Error, archive};
 
 type Elf<'a> = ElfFile<'a, FileHeader64<LittleEndian>>;
-
-const EM_CUDA: u16 = 190;
 
 /// A kernel and what it needs. What one vendor does not record is zero.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -72,7 +70,7 @@ pub fn kernels(code_object: &[u8]) -> Result<Vec<Kernel>, Error> {
         kernels.extend(match elf.elf_header().e_machine(LittleEndian) {
             EM_AMDGPU => amd::kernels(&elf)?,
             EM_CUDA => cubin::kernels(&elf)?,
-            machine => return Err(Error::Malformed(format!("machine {machine} is not a GPU"))),
+            machine => return Err(Error::Malformed(format!("machine {} is not a GPU", machine.0))),
         });
     }
     Ok(kernels)
