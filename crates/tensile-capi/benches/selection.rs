@@ -4,6 +4,9 @@
 //! own, and each span runs from the sizes to the packed arguments.
 #![allow(unsafe_code)]
 
+#[path = "../../../tests/built.rs"]
+mod built;
+
 use std::{
     env,
     ffi::{CString, c_char, c_void},
@@ -79,7 +82,7 @@ impl Api for C {
         let options = tensile_options { struct_size, arch, cu_count: 110, is_apu: 0, override_file: null() };
         // SAFETY: the type and the arguments are as in the header.
         unsafe {
-            let libtensile = libloading::Library::new(env::current_exe().unwrap().with_file_name("libtensile.so"));
+            let libtensile = libloading::Library::new(built::shared_library("libtensile.so"));
             let api = Self { libtensile: libtensile.unwrap(), library: 0 };
             let open: extern "C" fn(*const c_char, Handle, &tensile_options, &mut Handle) -> u32 =
                 api.function("tensile_library_open");

@@ -1,4 +1,6 @@
 //! Tests of libtensile, from C.
 
+#[path = "../../../../tests/built.rs"]
+mod built;
 mod header;
 mod programs;

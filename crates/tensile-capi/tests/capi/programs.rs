@@ -1,7 +1,7 @@
 //! Compiles C programs against the shared library, and runs them under Valgrind.
 
 use std::{
-    env, fs,
+    fs,
     os::unix::fs::symlink,
     path::{Path, PathBuf},
     process::{Command, Output},
@@ -17,7 +17,7 @@ fn in_crate(path: &str) -> PathBuf {
 }
 
 fn shared_library() -> PathBuf {
-    env::current_exe().unwrap().with_file_name("libtensile.so")
+    crate::built::shared_library("libtensile.so")
 }
 
 /// A folder with the shared library under its soname, and f32 kernels for gfx90a in `library`.

@@ -1,5 +1,8 @@
 //! Our own HIP loader, on the stand-in.
 
+#[path = "../../../../tests/built.rs"]
+mod built;
+
 use std::{env, process::Command};
 
 use tensile_compile::{Compiler, Options};
@@ -15,10 +18,9 @@ const SOURCE: &str = r#"extern "C" __attribute__((global)) void add(unsigned cha
 #[test]
 fn our_loader_runs_kernels_on_the_stand_in() {
     if env::var_os("TENSILE_EMU_UNITS").is_none() {
-        let this = env::current_exe().unwrap();
         let settings = [("TENSILE_EMU_GPU", "gfx90a"), ("TENSILE_EMU_UNITS", "104")];
-        let output = Command::new(&this)
-            .env("TENSILE_HIP", this.with_file_name("libamdhip64.so"))
+        let output = Command::new(env::current_exe().unwrap())
+            .env("TENSILE_HIP", built::shared_library("libamdhip64.so"))
             .envs(settings)
             .output()
             .unwrap();
