@@ -43,11 +43,9 @@ def compute(formula: Formula, inputs: Sequence[Any], out: Any, scalars: Sequence
     """`scalars` are the real and imaginary parts of alpha, beta and gamma."""
     if not inputs:
         raise ArgumentError("there are no operands")
-    kind: type = type(inputs[0])
-    arrays = arrays_of(kind)
+    arrays = arrays_of(inputs[0])
     for array in inputs[1:] if out is None else (*inputs[1:], out):
-        kind = type(array)
-        if arrays_of(kind) is not arrays:
+        if type(array) is not type(inputs[0]) and arrays_of(array) is not arrays:
             raise TypeError("the operands are arrays of different libraries")
     if out is not None and arrays.resolved(out) is not out:
         raise ArgumentError("out is a conjugated or negated view")
