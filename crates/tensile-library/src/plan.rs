@@ -58,7 +58,7 @@ impl Plan {
             for file in files {
                 let is_own = !is_fallback && serving.lineage == Lineage::Own;
                 let built = plan.resolve_file(&file, is_own, &mut kernels)?;
-                let variant = Some(&file.logic.architecture).filter(|_| is_own);
+                let variant = is_own.then_some(&file.logic.architecture);
                 let (cu_count, is_apu) = variant.map_or((None, None), |it| (it.cu_count, it.is_apu));
                 let stem = String::new();
                 let part = Part { file, is_fallback, cu_count, is_apu, stem, first_index: next_index, built };
