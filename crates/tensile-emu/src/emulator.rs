@@ -205,7 +205,7 @@ fn check_target(id: &str, ours: Target) -> std::result::Result<(), String> {
         || matches!((built.family(), ours.family()), (Family::Vega, Family::Vega20) | (Family::Cdna3, Family::Cdna4));
     let same_mode = built.xnack.zip(ours.xnack).is_none_or(|(built, ours)| built == ours);
     let runs = same_mode && (built.gpu == ours.gpu || (built.gpu.is_generic() && same_family));
-    runs.then_some(()).ok_or_else(|| format!("it was built for {built}, not {ours}"))
+    runs.ok_or_else(|| format!("it was built for {built}, not {ours}"))
 }
 
 impl Device for Emulator {

@@ -1,5 +1,7 @@
 //! What can be known of sm_90's kernels without the GPU. With one, `tensile verify` and `tensile bench` run them.
 
+use std::assert_matches;
+
 use itertools::Itertools;
 use tensile_codegen::{Gemm, Rejection, helper, print, search_space};
 use tensile_compile::{Compiler, code_object};
@@ -38,14 +40,11 @@ fn impossible_solutions_are_rejected_with_their_reason() {
         Gemm::resolve(&solution, sm_90()).unwrap_err()
     };
     assert_eq!(reason(|it| it.persistence = Default::default()).to_string(), "stream-K needs a persistent kernel");
-    assert!(matches!(
+    assert_matches!(
         reason(|it| it.tuning.stages = Some(9)),
         Rejection::TooLarge { what: "bytes of shared memory", .. }
-    ));
-    assert!(matches!(
-        reason(|it| it.tuning.cluster = Some([4, 4, 1])),
-        Rejection::TooLarge { needed: 16, limit: 8, .. }
-    ));
+    );
+    assert_matches!(reason(|it| it.tuning.cluster = Some([4, 4, 1])), Rejection::TooLarge { needed: 16, limit: 8, .. });
 }
 
 #[test]

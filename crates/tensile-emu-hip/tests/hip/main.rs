@@ -3,7 +3,7 @@
 #[path = "../../../../tests/built.rs"]
 mod built;
 
-use std::{env, process::Command};
+use std::{assert_matches, env, process::Command};
 
 use tensile_compile::{Compiler, Options};
 use tensile_core::launch::Geometry;
@@ -33,7 +33,7 @@ fn our_loader_runs_kernels_on_the_stand_in() {
     let info = gpu.info();
     assert_eq!((&*info.target.to_string(), info.compute_units, info.emulated), ("gfx90a:xnack-", 104, true));
     let module = gpu.load(&Compiler::new(info.target, &Options::default()).unwrap().compile(SOURCE).unwrap()).unwrap();
-    assert!(matches!(gpu.function(module, "subtract", 0), Err(Error::NoSuchKernel(_))));
+    assert_matches!(gpu.function(module, "subtract", 0), Err(Error::NoSuchKernel(_)));
 
     let (function, buffer) = (gpu.function(module, "add", 0).unwrap(), Buffer::holding(&gpu, b"01234567").unwrap());
     let args = &buffer.address().to_le_bytes();
@@ -48,5 +48,5 @@ fn our_loader_runs_kernels_on_the_stand_in() {
     assert!(times.len() == 2 && times.iter().all(|time| !time.is_zero()), "{times:?}");
     assert_eq!(buffer.read().unwrap(), b"34566789");
 
-    assert!(matches!(add(3, Stream::default()), Err(Error::Fault(_))));
+    assert_matches!(add(3, Stream::default()), Err(Error::Fault(_)));
 }

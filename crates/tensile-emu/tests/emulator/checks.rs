@@ -1,5 +1,7 @@
 //! Each check stops a kernel that has the fault, and lets its repaired twin pass.
 
+use std::assert_matches;
+
 use tensile_core::launch::Geometry;
 use tensile_device::{Buffer, Device, Error, Launch, Stream};
 use tensile_emu::Emulator;
@@ -130,8 +132,8 @@ fn bad_launches_and_files_are_refused() {
     assert!(refusal(Geometry::plain([1; 3], 512)).contains("not within 1 to 256"));
     assert!(refusal(Geometry::plain([1, 0, 1], 64)).contains("empty or too large"));
     assert!(refusal(Geometry { shared_bytes: 64 << 10, ..Geometry::plain([1; 3], 64) }).contains("bytes of LDS"));
-    assert!(matches!(rig.emulator.function(rig.module, "other", 0), Err(Error::NoSuchKernel(_))));
-    assert!(matches!(rig.emulator.alloc(u64::MAX), Err(Error::OutOfMemory { .. })));
+    assert_matches!(rig.emulator.function(rig.module, "other", 0), Err(Error::NoSuchKernel(_)));
+    assert_matches!(rig.emulator.alloc(u64::MAX), Err(Error::OutOfMemory { .. }));
     assert!(rig.emulator.load(b"\x7fELF and no more").is_err());
     assert!(Emulator::new("sm_90".parse().unwrap()).is_err());
 }

@@ -1,5 +1,7 @@
 //! The nodes, distances and predicates, above all those that AMD's shipped libraries do not use.
 
+use std::assert_matches;
+
 use tensile_core::{Accumulation, Batching, CostModel, DataType, F16Alt, Problem, ProblemType, Split, Transpose};
 use tensile_select::{
     Basis, Refusal, Request,
@@ -108,7 +110,7 @@ fn the_least_time_counts_the_copy_of_a_misaligned_input() {
     assert_eq!([ample(even), ample(odd)], [Some(1), Some(2)]);
     assert_eq!(ample(Request { addresses: [0, 4], ..even }), Some(2));
     assert_eq!([ample(request(1001, 7, 8)), best(&library, &request(1001, 7, 8))], [Some(1), Some(2)]);
-    assert!(matches!(library.explain(&even).unwrap().basis, Some(Basis::Model(_))));
+    assert_matches!(library.explain(&even).unwrap().basis, Some(Basis::Model(_)));
 }
 
 #[test]

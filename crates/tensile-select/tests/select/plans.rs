@@ -1,5 +1,7 @@
 //! The launches that AMD's recorded answers do not cover: our extensions, stream-K, and problems that must be cut.
 
+use std::assert_matches;
+
 use tensile_core::{
     Accumulation, Batching, DataType, Fusion, Operand, Persistence, Problem, ProblemType, Split, Transpose,
     abi::{Extensions, TileCopies},
@@ -135,7 +137,7 @@ fn a_transposed_input_is_mapped_as_its_copy() {
 fn an_input_too_large_for_the_workspace_is_copied_in_pieces() {
     let (record, hardware, offered) = (mapped(), h100(), 32 << 20);
     let request = Request::new(Problem::packed(half(), 100_001, 8, 1000, 1));
-    assert!(matches!(record.refusal(&request.with_workspace(offered - 1), &hardware), Some(Refusal::Workspace(_))));
+    assert_matches!(record.refusal(&request.with_workspace(offered - 1), &hardware), Some(Refusal::Workspace(_)));
     assert_eq!(record.refusal(&request.with_workspace(offered), &hardware), None);
 
     let plan = Plan::new(&record, &request.with_workspace(offered), &hardware, &POINTERS).unwrap();
@@ -158,7 +160,7 @@ fn a_filling_split_has_the_slices_and_the_workspace_that_the_problem_can_use() {
         assert_eq!(u64::from(launches[0].geometry.groups[0]), m / 64 * slices);
         assert_eq!(words(&launches[1], 0).pop(), Some(slices as u32));
         assert_eq!(record.workspace_bytes(&request, &h100()), m * 8 * slices * 4);
-        assert!(matches!(launches[1].kernel, Kernel::Helper(helper) if record.helpers().contains(&helper)));
+        assert_matches!(launches[1].kernel, Kernel::Helper(helper) if record.helpers().contains(&helper));
     }
 }
 

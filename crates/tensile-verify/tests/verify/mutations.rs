@@ -1,5 +1,6 @@
 //! Verification can fail: each of the usual bugs, planted in a good kernel, is caught by the default problems.
 
+use std::assert_matches;
 use std::fs;
 
 use rayon::prelude::*;
@@ -76,11 +77,11 @@ fn every_mutation_is_caught() {
         space.retain(|it| it.structure.tile == [64, 64] && it.split.is_none() && has_waves(it));
         let solution = random.choice(&space).unwrap();
         let unchanged = verdict(&Built::new(solution, target, |source| source).unwrap(), target);
-        assert!(matches!(unchanged, Verdict::Passed { problems: 2, .. }), "{gpu}: {unchanged:?}");
+        assert_matches!(unchanged, Verdict::Passed { problems: 2, .. }, "{gpu}");
         MUTATIONS.par_iter().for_each(|(bug, mutation)| {
             let verdict = verdict(&mutation.plant(solution, target), target);
             println!("{gpu}, {bug}: {verdict:?}");
-            assert!(matches!(verdict, Verdict::Failed { .. }), "{bug} was missed on {gpu}");
+            assert_matches!(verdict, Verdict::Failed { .. }, "{bug} was missed on {gpu}");
         });
     }
 }
