@@ -33,6 +33,7 @@ pub fn search_space(problem: &ProblemType, fallback: Option<Solution>) -> Vec<So
     let menus = [
         (mma_sync.is_some(), menu::DIRECT_MMA_SYNC, mma_sync, false),
         (is_f32 || problem.a == DataType::F64, menu::DIRECT_FMA, None, false),
+        (problem.a.bytes() > 1, menu::DOT_PRODUCTS, None, false),
         (wgmma.is_some(), menu::WGMMA, wgmma, true),
         (wgmma.is_none() || is_transposed, menu::MMA_SYNC, mma_sync, true),
         (is_f32, menu::FMA, None, true),
@@ -53,7 +54,8 @@ impl Maker<'_> {
     /// A shape with each width of load that is worth a kernel.
     fn loads(self, shape @ ([rows, columns], _, local_split, ..): Shape) -> Vec<Solution> {
         let widths: &[[u32; 2]] = match self.problem.a.bytes() {
-            _ if self.by_tma => return vec![self.plain(shape, [None; 2])],
+            _ if self.by_tma => return self.depths(self.plain(shape, [None; 2])),
+            _ if self.instruction.is_none() => &[[1, 1]],
             1 => &[[4, 4]],
             2 if local_split > 1 => &[[1, 1], [8, 8]],
             2 if (rows, columns) == (64, 8) => &[[1, 1], [2, 1]],
@@ -63,15 +65,25 @@ impl Maker<'_> {
         widths.iter().map(|widths| self.plain(shape, widths.map(Some))).collect()
     }
 
+    /// The deeper f64 instruction passes over the sums half as often, which draws less power. Complex operands may not
+    /// leave it the registers.
+    fn depths(self, shallow: Solution) -> Vec<Solution> {
+        let mut deep = shallow.clone();
+        if let Multiply::Matrix { shape, .. } = &mut deep.structure.multiply {
+            shape.k = 8;
+        }
+        match self.problem.a {
+            DataType::F64 => vec![deep],
+            DataType::C64 => vec![shallow, deep],
+            _ => vec![shallow],
+        }
+    }
+
     fn plain(self, (tile, grid, local_split, occupancy, bytes): Shape, load_width: [Option<u32>; 2]) -> Solution {
         let multiply = match self.instruction {
             Some((Unit::Wgmma, shape)) => {
                 let [m, n] = if tile[0] < shape.m { [tile[0], shape.m] } else { [shape.m, tile[1] / grid[1]] };
                 Multiply::Matrix { shape: MatrixShape { m, n, ..shape }, blocks_m: 1, waves: grid }
-            }
-            // The deeper instruction passes over the sums half as often, which draws less power.
-            Some((_, shape)) if self.by_tma && self.problem.a == DataType::F64 => {
-                Multiply::Matrix { shape: MatrixShape { k: 8, ..shape }, blocks_m: 1, waves: grid }
             }
             Some((_, shape)) => Multiply::Matrix { shape, blocks_m: 1, waves: grid },
             None => Multiply::Fma { threads: grid },
