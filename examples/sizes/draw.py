@@ -30,6 +30,7 @@ KINDS = {
     "any": Kind(5, ((1, 16384), (1, 16384)), (1, 16384)),
     "thin": Kind(4, ((1, 96), (1000, 60000)), (128, 16384)),
     "long": Kind(2, ((1, 500), (1, 500)), (10000, 2000000)),
+    "vector": Kind(2, ((1, 3), (1, 60000)), (16, 2000000)),
     "tall": Kind(3, ((2, 128), (30000, 5000000)), (3, 256)),
     "shallow": Kind(2, ((500, 16384), (500, 16384)), (1, 128)),
     "batch": Kind(2, ((16, 1024), (16, 1024)), (16, 1024), batch=(2, 1000)),
@@ -56,6 +57,11 @@ def log_uniform(generator: random.Random, bounds: Range) -> int:
     return round(math.exp(generator.uniform(*map(math.log, bounds))))
 
 
+def multiple(size: int, unit: int) -> int:
+    """Rounds a size up."""
+    return -(-size // unit) * unit
+
+
 def draw(generator: random.Random, kind: Kind, dtype: str) -> list[int | str]:
     """Draws a problem that is small enough to be timed often, and that cuBLAS takes."""
     element, result, rate = TYPES[dtype]
@@ -65,8 +71,13 @@ def draw(generator: random.Random, kind: Kind, dtype: str) -> list[int | str]:
         layout = "TN" if dtype == "f8" or (dtype == "i8" and generator.random() < 0.4) else generator.choices("NT", k=2)
         is_aligned = dtype == "f8" or generator.random() < kind.aligned
         unit = (16 if element == 1 else 8) if is_aligned else 4 if element == 1 else 1
+        is_round = is_aligned and generator.random() < 0.3
         # A thin side that is no leading dimension need not be a multiple of anything.
-        m, n, k = (size if size == n < 40 and layout[1] == "N" else -(-size // unit) * unit for size in (m, n, k))
+        is_free = (element > 1 and layout[0] == "T" and m < 8, layout[1] == "N" and n < 40, False)
+        m, n, k = (
+            size if free else multiple(size, 64 if is_round and size > 40 else unit)
+            for size, free in zip((m, n, k), is_free, strict=True)
+        )
         is_light = batch * ((m + n) * k * element + m * n * result) < MOST_BYTES
         if is_light and m * n * k * batch / rate < kind.microseconds:
             return [m, n, k, *layout, batch, int(generator.random() < 0.2)]

@@ -16,7 +16,6 @@ rows() {
 rows llm 'm != n || n != k' llm
 rows deepbench 'm * n * k < 2e10' light
 rows squares 'm == 4096' 4096
-rows squares 'm == 8192' 8192
 rows squares 'layout == "TN"' tn
 rows squares 'layout != "TN"' others
 
@@ -27,20 +26,20 @@ tune() {
     examples/sizes/draw.py --seed 1 "$dtype:$count" >"$out/$dtype.csv"
     "$tensile" tune "$out/$dtype.csv" "$@" "$out/$dtype" --dtype "$dtype" --trials "$trials" --no-library
 }
-tune f16 36 1701 $suites/deepbench.csv "$out/llm.csv" "$out/4096.csv"
-tune f32 27 810 $suites/squares.csv "$out/light.csv"
-tune f64 24 756 $suites/squares.csv
-tune i8 20 594 "$out/others.csv"
-tune f8 30 432
-tune tf32 20 594 "$out/4096.csv"
-tune c32 16 270
-tune c64 16 270
+tune f64 28 928 $suites/squares.csv
+tune f32 28 986 $suites/squares.csv "$out/light.csv"
+tune f16 36 2088 $suites/deepbench.csv "$out/llm.csv"
+tune f8 28 435
+tune i8 22 522 "$out/others.csv"
+tune tf32 22 522 "$out/4096.csv"
+tune c64 18 290
+tune c32 18 232
 
 # Large products reach the power limit, so they are timed for long enough to do so.
 sustain() {
-    "$tensile" tune "$2" "$out/$1-large" --dtype "$1" --trials 96 --no-library --global-parameters NumBenchmarks=10
+    "$tensile" tune "$2" "$out/$1-large" --dtype "$1" --trials 64 --no-library --global-parameters NumBenchmarks=10
 }
-sustain f16 "$out/8192.csv"
+sustain f16 $suites/squares.csv
 sustain f8 "$out/tn.csv"
 sustain i8 "$out/tn.csv"
 
