@@ -4,17 +4,25 @@
 //! over the compute units. So the model counts what jumps (rounds, turns of the main loop, bytes) exactly, and
 //! leaves only the price of each count to be fitted.
 
-use std::ops::Range;
+use std::{iter::zip, ops::Range};
 
 use serde::{Deserialize, Serialize};
+use serde_big_array::BigArray;
 
 use crate::{Multiply, Operand, Persistence, Problem, Scalar, Solution, Split, Tuning};
 
 /// The terms that occupy the compute units, and those that occupy memory meanwhile. The rest overlap with nothing.
-const COMPUTE: Range<usize> = 0..15;
-const MEMORY: Range<usize> = 15..19;
+const COMPUTE: Range<usize> = 0..17;
+const MEMORY: Range<usize> = 17..22;
+/// The terms for the megabytes of A and B that are read in place, those of D, the launch, and those that are copied.
+const INPUTS: usize = MEMORY.start;
+const RESULT: usize = INPUTS + 1;
+const LAUNCH: usize = MEMORY.end;
+const COPIES: usize = 32;
 /// The most turns of an input that a persistent work group can be counted on to keep.
 const RESIDENT_TURNS: f32 = 4.0;
+/// An input of fewer megabytes lies in so few slices of the cache that all first loads queue for them.
+const HOT_MEGABYTES: f32 = 0.01;
 
 /// How a solution cuts a problem into work, and what each kind of work costs it.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -40,18 +48,46 @@ pub struct CostModel {
     /// The longest time that the prices were fitted to, if they were.
     pub reach: Option<f32>,
     /// Microseconds per unit of each of [`Self::terms`].
+    #[serde(with = "BigArray")]
     pub prices: [f32; Self::TERMS],
 }
 
 impl CostModel {
     /// The number of kinds of work.
-    pub const TERMS: usize = 29;
+    pub const TERMS: usize = 36;
 
     /// The time of `problem`, in microseconds. Beyond its reach a model is made pessimistic: of many that extrapolate,
     /// the lowest is more likely to be wrong than fast.
     pub fn predict(&self, problem: &Problem, compute_units: u32) -> f32 {
         let time = self.total(&self.terms(problem, compute_units));
         self.reach.filter(|&reach| time > reach).map_or(time, |reach| time * (time / reach).sqrt().sqrt())
+    }
+
+    /// The same, unless a glance at the sizes shows it to be more than `limit`. The glance is much quicker.
+    #[inline]
+    pub fn predict_within(&self, problem: &Problem, compute_units: u32, limit: f32) -> Option<f32> {
+        (self.least(problem, compute_units) <= limit).then(|| self.predict(problem, compute_units))
+    }
+
+    /// A lower bound: the launch, the bytes and the first six terms, with nothing rounded up.
+    #[inline]
+    fn least(&self, problem: &Problem, compute_units: u32) -> f32 {
+        let [m, n, k, batch] = [problem.m, problem.n, problem.k, problem.batch].map(|size| size as f32);
+        let [tile_m, tile_n, depth] = self.tile.map(|side| side.max(1) as f32);
+        let tiles = (m / tile_m).max(m.min(1.0)) * (n / tile_n).max(n.min(1.0)) * batch;
+        let units = compute_units.max(self.cluster.into_iter().fold(1, u32::saturating_mul)) as f32;
+        let (average, turns) = (tiles / units, k / depth);
+        // Without stream-K, some unit has a whole slice of a tile.
+        let whole = if self.streams { 0.0 } else { tiles.min(1.0) };
+        let slice = whole * turns / (self.slices.max(1) as f32 * self.cluster[2].max(1) as f32);
+        let rounds = average / self.occupancy.max(1) as f32;
+        let [rounds, busiest] = [rounds, average].map(|count| [count.max(whole), (count * turns).max(slice)]);
+        let counts = [rounds, busiest, [average, average * turns]];
+        let compute = zip(counts.as_flattened(), &self.prices).map(|(count, price)| count * price).sum();
+        let inputs = (m + n) * k * problem.ty.a.bytes() as f32 * self.prices[INPUTS].min(self.prices[COPIES]);
+        let memory = (inputs + m * n * problem.ty.dest.bytes() as f32 * self.prices[RESULT]) * batch * 1e-6;
+        // The margin is for rounding.
+        0.999 * (overlapped(compute, memory) + self.prices[LAUNCH])
     }
 
     /// Counts the work in `problem`.
@@ -91,12 +127,12 @@ impl CostModel {
         let filled_turns = covered(problem.k, slices * cluster_k * depth);
 
         let may_keep = self.stays && !self.streams && problem.batch == 1 && turns <= RESIDENT_TURNS;
-        let loads = |across: f32| if may_keep && across == 1.0 { (rounds * turns / 8.0).max(1.0).recip() } else { 1.0 };
+        let loads = |across: f32| if may_keep && across == 1.0 { rounds.max(1.0).recip() } else { 1.0 };
         let [a, b] = [self.input(problem, 0, loads(along_m)), self.input(problem, 1, loads(along_n))];
         let d_bytes = problem.ty.dest.bytes();
         let d = problem.m as f32 * problem.n as f32 * problem.batch as f32 * d_bytes as f32 * 1e-6;
-        let odd_d =
-            f32::from((problem.tensors[Operand::D].strides[1] | problem.m).wrapping_mul(d_bytes.into()) % 16 > 0);
+        let column_of_d = (problem.tensors[Operand::D].strides[1] | problem.m).wrapping_mul(d_bytes.into());
+        let d_is_off = |bytes: u64| f32::from(column_of_d % bytes > 0);
         let reads_c = f32::from(problem.beta != Scalar::default());
         let straddled = 2.0 * (a.sectors * tile_m / cluster_n + b.sectors * tile_n / cluster_m) / (tile_m + tile_n);
         let copied = a.copied * a.megabytes + b.copied * b.megabytes;
@@ -112,6 +148,7 @@ impl CostModel {
             average,
             average * turns,
             crowded * turns,
+            rounds * turns * busiest.min(2.0),
             overhang * filled_turns,
             busiest * (turns - filled_turns).clamp(0.0, 1.0) / (slices * cluster_k),
             busiest * filled_turns * (a.loads * rows * tile_m + b.loads * columns * tile_n) / (tile_m + tile_n),
@@ -120,21 +157,30 @@ impl CostModel {
             average * turns * (a.lines + b.lines),
             stored,
             stored * reads_c,
+            stored * d_is_off(8),
             // Memory.
             a.megabytes + b.megabytes - copied,
             d,
             d * reads_c,
             a.sectors * a.megabytes * along_n + b.sectors * b.megabytes * along_m,
-            // The launch, the first loads of all units at once, meeting sums, copies, narrow stores and waits for C.
+            d * d_is_off(32) * f32::from(along_m * cluster_m > 1.0),
+            // The launch, the first loads of all units at once, the memory's run-up, and the last tile's stores.
             1.0,
             average.min(1.0),
             average.min(occupancy) * (a.sectors + b.sectors),
+            average.min(occupancy) * turns.min(RESIDENT_TURNS) * (a.heat + b.heat),
+            (a.megabytes + b.megabytes + d).sqrt(),
+            rows * columns,
+            // Sums that meet.
             if self.slices > 1 { d * slices } else { 0.0 },
             slices.log2(),
             if self.streams { average.recip().max(1.0).min(turns) } else { 0.0 },
+            // Copies, which are slower once they outgrow the cache or are mostly padding.
             a.copied.max(b.copied),
             copied,
-            odd_d * stored,
+            copied * (1.0 + copied / 10.0).log2() + a.padding + b.padding,
+            // Narrow stores, and waits for C.
+            stored * d_is_off(16),
             rounds * reads_c,
         ]
     }
@@ -148,9 +194,12 @@ impl CostModel {
         let beyond = (u64::from(piece) - [problem.m, problem.n][side] % u64::from(piece)) as u32 % piece;
         let column_bytes = (rows as f32 * element as f32).max(1.0);
         let bytes = column_bytes * columns as f32;
+        let megabytes = bytes * problem.batch as f32 * 1e-6;
         Input {
-            megabytes: bytes * problem.batch as f32 * 1e-6,
+            megabytes,
             loads,
+            heat: (HOT_MEGABYTES / megabytes).min(1.0),
+            padding: if copied { megabytes * 16.0 / column_bytes } else { 0.0 },
             queue: loads * bytes / column_bytes.min(128.0) / (bytes / 128.0).clamp(1.0, 64.0),
             copied: copied.into(),
             sectors: (!copied && bits < 5).into(),
@@ -202,10 +251,13 @@ impl CostModel {
         let launches = if slices > 1 { 4.0 } else { 2.0 };
         #[rustfmt::skip]
         let prices = [
-            0.5, wait, 0.05 + 0.2 * store, 0.6 * turn, 0.2 * store, 0.2 * turn, 0.1 * turn,
-            zeros, 50.0 * zeros * load, 0.2 * load, queue, 0.2 * load, 0.05 * load, 0.5 * store, store,
-            0.22, 0.25, 0.25, 0.02,
-            launches, 0.5, 0.1, 0.5, 0.1, store, 1.5, 0.5, store, 0.3,
+            0.5, wait, 0.05 + 0.2 * store, 0.6 * turn, 0.2 * store, 0.2 * turn, 0.1 * turn, 0.05 * turn,
+            zeros, 50.0 * zeros * load, 0.2 * load, queue, 0.2 * load, 0.05 * load, 0.5 * store, store, 0.3 * store,
+            0.22, 0.25, 0.25, 0.02, 0.08,
+            launches, 0.5, 0.1, 0.05, 0.1, 0.3 * store,
+            0.5, 0.1, store,
+            1.5, 0.4, 0.05,
+            store, 0.3,
         ];
         Self {
             tile,
@@ -233,6 +285,10 @@ struct Input {
     megabytes: f32,
     /// The share of the tiles that load it. The others find it in shared memory.
     loads: f32,
+    /// From 0 to 1, how much it suffers for being [small](HOT_MEGABYTES).
+    heat: f32,
+    /// The most megabytes by which its copy is larger.
+    padding: f32,
     /// The requests that one pass over it makes of each slice of the cache. A small input lies in few of them.
     queue: f32,
     /// Whether it is copied first, and then comes from the cache.
@@ -278,6 +334,23 @@ mod tests {
     fn a_model_is_distrusted_only_beyond_its_reach() {
         let time = |reach| CostModel { reach: Some(reach), ..model([1; 3], 1) }.predict(&problem(128, 128, 1024), 4);
         assert_eq!([time(16.0), time(1.0)], [16.0, 32.0]);
+    }
+
+    #[test]
+    fn a_glance_never_rules_out_a_model_that_is_within_the_limit() {
+        let (mut random, mut ruled_out) = (fastrand::Rng::with_seed(1), 0);
+        for _ in 0..100_000 {
+            let [m, n, k, batch] = [16, 16, 16, 8].map(|bits| (random.f32() * bits as f32).exp2() as u64);
+            let (problem, units) = (Problem::packed(problem(1, 1, 1).ty, m, n, k - 1, batch), random.u32(1..200));
+            let [fills, stays, streams] = [(); 3].map(|()| random.bool());
+            let prices = std::array::from_fn(|_| if random.u8(..4) == 0 { random.f32() } else { 0.0 });
+            let plain = model([(); 3].map(|()| random.u32(1..3)), 1 << random.u32(..6));
+            let model = CostModel { fills, stays, streams, occupancy: random.u32(1..5), prices, ..plain };
+            let time = model.predict(&problem, units);
+            assert_eq!(model.predict_within(&problem, units, time), Some(time), "{model:?} {problem:?} {units}");
+            ruled_out += u32::from(model.predict_within(&problem, units, time / 2.0).is_none());
+        }
+        assert!(ruled_out > 1000, "{ruled_out}");
     }
 
     #[test]

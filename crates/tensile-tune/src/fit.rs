@@ -2,26 +2,29 @@
 //!
 //! A search tries a solution mostly where it is good, so its samples are few and lopsided. Fitting therefore goes from
 //! the general to the particular, each step drawn to the one before: all solutions for some element types together, then
-//! each solution over all four layouts, whose kernels cost nearly the same, and last each layout.
+//! those of one [`Kind`], then each solution over all four layouts, whose kernels cost nearly the same, and last each
+//! layout.
 
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
-use tensile_core::{CostModel, Problem, ProblemType, Solution, Transpose};
+use tensile_core::{CostModel, Multiply, Persistence, Problem, ProblemType, Solution, Structure, Transpose};
 
 use crate::{Ranking, Standings};
 
 const N: usize = CostModel::TERMS;
-/// What a factor of e on one price costs, as a squared relative error of one sample; and the same for a layout.
-const PULL: f64 = 0.01;
+/// What a factor of e on one price costs, as a squared relative error of one sample, at each of those steps.
+const TYPE_PULL: f64 = 0.01;
+const KIND_PULL: f64 = 0.03;
+const SOLUTION_PULL: f64 = 0.012;
 const LAYOUT_PULL: f64 = 0.2;
 /// The relative error beyond which a sample counts as an outlier.
-const OUTLIER: f64 = 1.0;
+const OUTLIER: f64 = 0.3;
 const STEPS: usize = 10;
 const DAMPING: f64 = 0.003;
-/// About how many samples the first, common fit takes.
+/// About how many samples a fit of several solutions takes.
 const COMMON_SAMPLES: usize = 4000;
 
 /// The cost models of winners.
@@ -41,6 +44,28 @@ struct Point {
     terms: [f32; N],
     log_time: f64,
     log_best: f64,
+}
+
+/// Solutions of one kind differ only in their sizes, so their prices are off the guess by like factors.
+#[derive(PartialEq, Eq, Hash)]
+struct Kind {
+    problem: ProblemType,
+    /// Whether it multiplies by `wgmma`, by another matrix instruction, and from what TMA brings.
+    main_loop: [bool; 3],
+    /// Whether it is persistent, splits k over the grid, and splits k over a cluster.
+    schedule: [bool; 3],
+}
+
+impl Kind {
+    fn of(solution: &Solution) -> Self {
+        let Solution { problem, structure: Structure { multiply, .. }, tuning, split, persistence, .. } = *solution;
+        let is_clustered = tuning.cluster.is_some_and(|[.., along_k]| along_k > 1);
+        Self {
+            problem,
+            main_loop: [multiply.is_wgmma(), matches!(multiply, Multiply::Matrix { .. }), solution.asks_for_tma()],
+            schedule: [persistence != Persistence::Off, split.is_some(), is_clustered],
+        }
+    }
 }
 
 /// The solution with its layout left out.
@@ -78,22 +103,26 @@ pub(crate) fn fit<'a>(
         let (factors, loss) = minimise(&timings.iter().map(|timing| point(model, timing)).collect_vec(), pull);
         (scaled(model, &factors), loss)
     };
-
-    let guesses = timings.iter().flat_map(|(solution, timings)| {
-        timings.iter().map(|timing| (solution.problem, point(CostModel::guess(solution), timing)))
-    });
-    let common = |(types, points): (ProblemType, Vec<Point>)| {
-        let step = points.len().div_ceil(COMMON_SAMPLES);
-        (types, minimise(&points.into_iter().step_by(step).collect_vec(), PULL).0)
+    // Scales the models of some solutions by the factors that fit them best together.
+    let refit_together = |mut models: Vec<(_, CostModel)>, pull| {
+        let all = models.iter().flat_map(|&(solution, model)| timings[solution].iter().map(move |it| (model, it)));
+        let step = all.clone().count().div_ceil(COMMON_SAMPLES).max(1);
+        let (factors, _) = minimise(&all.step_by(step).map(|(model, timing)| point(model, timing)).collect_vec(), pull);
+        models.iter_mut().for_each(|(_, model)| *model = scaled(*model, &factors));
+        models
     };
-    let common: FxHashMap<_, _> = guesses.into_group_map().into_par_iter().map(common).collect();
-    let general = timings.par_iter().map(|(solution, timings)| {
-        let guess = scaled(CostModel::guess(solution), &common[&solution.problem]);
+
+    let guesses = timings.keys().map(|solution| (solution, CostModel::guess(solution)));
+    let types = guesses.into_group_map_by(|(solution, _)| solution.problem).into_par_iter();
+    let kinds = types.flat_map(|(_, models)| {
+        refit_together(models, TYPE_PULL).into_iter().into_group_map_by(|(solution, _)| Kind::of(solution))
+    });
+    let general = kinds.flat_map(|(_, models)| refit_together(models, KIND_PULL)).map(|(solution, guess)| {
         // Where a solution leaves its occupancy open, the times tell it.
         let fits = solution.tuning.occupancy.map_or(vec![1, 2, 4], |fixed| vec![fixed]).into_iter().map(|occupancy| {
             let mut model = guess;
             model.occupancy = occupancy;
-            refit(model, timings, PULL)
+            refit(model, &timings[solution], SOLUTION_PULL)
         });
         (solution, fits.min_by(|a, b| a.1.total_cmp(&b.1)).map_or(guess, |(model, _)| model))
     });

@@ -162,33 +162,36 @@ impl<'a, 's> Search<'a, 's> {
             Branch::Granularity { records, exact } => {
                 let tuned = exact.iter().find(|(key, _)| *key == self.task.sizes());
                 let choice = tuned.and_then(|&(_, position)| self.usable(file, position)).or_else(|| {
-                    let speed = |&position: &u32| granularity::speed(&file.records[position as usize], self.task);
-                    let costs = records.iter().map(|position| (*position, -speed(position)));
-                    Some(self.cheapest(file, costs, 0.0)?.0)
+                    let candidates = records.iter().map(|&position| (position, &file.records[position as usize]));
+                    let cost = |record, _| Some(-granularity::speed(record, self.task));
+                    Some(self.cheapest(file, candidates, cost, 0.0)?.0)
                 })?;
                 self.note(|| Basis::Granularity);
                 Some(choice)
             }
             Branch::LeastTime(models) => {
                 let (problem, units) = (as_modelled(self.task), self.task.hardware.cu_count);
-                let costs = models.iter().map(|(position, model)| (*position, model.predict(&problem, units).into()));
-                let (choice, time) = self.cheapest(file, costs, f64::INFINITY)?;
+                let candidates = models.iter().map(|(position, model)| (*position, model));
+                let cost = |model: &CostModel, limit| Some(model.predict_within(&problem, units, limit as f32)?.into());
+                let (choice, time) = self.cheapest(file, candidates, cost, f64::INFINITY)?;
                 self.note(|| Basis::Model(time as f32));
                 Some(choice)
             }
         }
     }
 
-    /// The first usable solution with the least cost below `bound`.
-    fn cheapest(
+    /// The first usable solution with the least cost below `bound`. `cost` is told the one to beat, and may give up.
+    fn cheapest<T>(
         &self,
         file: &'a File,
-        costs: impl Iterator<Item = (u32, f64)>,
+        candidates: impl Iterator<Item = (u32, T)>,
+        cost: impl Fn(T, f64) -> Option<f64>,
         bound: f64,
     ) -> Option<(Choice<'a>, f64)> {
-        costs.fold(None, |best, (position, cost)| {
-            let leads = cost < best.map_or(bound, |(_, least)| least);
-            leads.then(|| Some((self.usable(file, position)?, cost))).flatten().or(best)
+        candidates.fold(None, |best, (position, candidate)| {
+            let least = best.map_or(bound, |(_, least)| least);
+            let lead = cost(candidate, least).filter(|&cost| cost < least);
+            lead.and_then(|cost| Some((self.usable(file, position)?, cost))).or(best)
         })
     }
 }
