@@ -47,6 +47,18 @@ fn impossible_solutions_are_rejected_with_their_reason() {
     assert_matches!(reason(|it| it.tuning.cluster = Some([4, 4, 1])), Rejection::TooLarge { needed: 16, limit: 8, .. });
 }
 
+/// A column of the staging buffer would be shorter than a line of TMA's swizzle.
+#[test]
+fn fp8_results_are_not_stored_by_tma() {
+    let maps_d = |dest| {
+        kinds(&ProblemType { dest, ..problem(DataType::F8, 1) }).any(|solution| {
+            let interface = Gemm::resolve(&solution, sm_90()).unwrap().interface(&solution);
+            interface.extensions.unwrap().maps() == 3
+        })
+    };
+    assert_eq!([DataType::Bf16, DataType::F8].map(maps_d), [true, false]);
+}
+
 #[test]
 #[ignore = "needs NVRTC"]
 fn nvrtc_compiles_each_kind_of_kernel_with_its_sums_in_registers() {
