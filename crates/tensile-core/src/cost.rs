@@ -127,7 +127,7 @@ impl CostModel {
         let filled_turns = covered(problem.k, slices * cluster_k * depth);
 
         let may_keep = self.stays && !self.streams && problem.batch == 1 && turns <= RESIDENT_TURNS;
-        // All work groups make their one load of it at the same time, so that counts for eight turns.
+        // A kept input is loaded once, but counts for eight turns: the shipped prices were fitted to that count.
         let loads = |across: f32| if may_keep && across == 1.0 { (rounds * turns / 8.0).max(1.0).recip() } else { 1.0 };
         let [a, b] = [self.input(problem, 0, loads(along_m)), self.input(problem, 1, loads(along_n))];
         let d_bytes = problem.ty.dest.bytes();

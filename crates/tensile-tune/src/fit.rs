@@ -50,7 +50,7 @@ struct Point {
 #[derive(PartialEq, Eq, Hash)]
 struct Kind {
     problem: ProblemType,
-    /// Whether it multiplies by `wgmma`, by another matrix instruction, and from what TMA brings.
+    /// Whether it multiplies by `wgmma`, by any matrix instruction, and from what TMA brings.
     main_loop: [bool; 3],
     /// Whether it is persistent, splits k over the grid, and splits k over a cluster.
     schedule: [bool; 3],

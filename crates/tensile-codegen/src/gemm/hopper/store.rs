@@ -35,11 +35,13 @@ pub struct Staging {
 }
 
 impl Staging {
-    /// `None` where plain stores do as well: for narrow or flat tiles, partial sums and FP8 results.
+    /// `None` where plain stores do as well: for narrow or flat tiles, and for partial sums. Nor can FP8 results be
+    /// staged, as a column of a buffer would not fill a line of the swizzle.
     pub fn plan(frame: &Frame, free_registers: u32) -> Option<Self> {
         let (element, [height, width]) = (frame.problem.dest.bytes(), frame.tiling.atom.size);
         let is_whole = frame.accumulation.is_none() && !reduce::is_needed(frame);
-        let worthwhile = uses_wgmma(frame) && height == ROWS && width >= 32 && is_whole && element >= 2;
+        let fills_lines = ROWS * element >= LINE_BYTES;
+        let worthwhile = uses_wgmma(frame) && height == ROWS && width >= 32 && is_whole && fills_lines;
         let mut candidates = (1..=MOST_BUFFER_BYTES / (ROWS * element * 16)).rev().map(|count| 16 * count);
         let columns = candidates.find(|columns| worthwhile && width % columns == 0)?;
         let fitting = free_registers / Self { element, columns, deferred: 1 }.registers();
