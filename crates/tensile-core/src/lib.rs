@@ -11,7 +11,7 @@ mod problem_type;
 mod solution;
 mod target;
 
-pub use cost::CostModel;
+pub use cost::{CostModel, Terms};
 pub use data_type::DataType;
 pub use problem::{Operand, Placement, Problem, Scalar};
 pub use problem_type::{Activation, Batching, F16Alt, Fusion, ProblemType, Transpose};

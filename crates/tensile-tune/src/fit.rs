@@ -10,11 +10,11 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
-use tensile_core::{CostModel, Multiply, Persistence, Problem, ProblemType, Solution, Structure, Transpose};
+use tensile_core::{CostModel, Multiply, Persistence, Problem, ProblemType, Solution, Structure, Terms, Transpose};
 
 use crate::{Ranking, Standings};
 
-const N: usize = CostModel::TERMS;
+const N: usize = Terms::COUNT;
 /// What a factor of e on one price costs, as a squared relative error of one sample, at each of those steps.
 const TYPE_PULL: f64 = 0.01;
 const KIND_PULL: f64 = 0.03;
@@ -41,7 +41,7 @@ pub(crate) struct Timing<'a> {
 
 struct Point {
     model: CostModel,
-    terms: [f32; N],
+    terms: Terms,
     log_time: f64,
     log_best: f64,
 }
@@ -145,7 +145,7 @@ impl Point {
 
 /// The model with each price multiplied by e to the power of its factor, which keeps prices positive.
 fn scaled(model: CostModel, factors: &[f64; N]) -> CostModel {
-    CostModel { prices: std::array::from_fn(|term| model.prices[term] * factors[term].exp() as f32), ..model }
+    CostModel { prices: Terms::from_fn(|term| model.prices.values()[term] * factors[term].exp() as f32), ..model }
 }
 
 /// The factors that fit best, and their loss, by damped Gauss-Newton steps on reweighted squares.
@@ -158,7 +158,7 @@ fn minimise(points: &[Point], pull: f64) -> ([f64; N], f64) {
         let mut gradient = factors.map(|factor| pull * factor);
         for point in points {
             let model = scaled(point.model, &factors);
-            let (miss, slopes) = (error(point, &model), model.shares(&point.terms).map(f64::from));
+            let (miss, slopes) = (error(point, &model), model.shares(&point.terms).values().map(f64::from));
             let weight = point.weight(miss) / (1.0 + (miss / OUTLIER).powi(2));
             for (i, slope) in slopes.iter().enumerate().filter(|(_, slope)| **slope != 0.0) {
                 gradient[i] += weight * slope * miss;

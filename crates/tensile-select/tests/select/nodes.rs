@@ -94,9 +94,9 @@ fn the_least_time_counts_the_copy_of_a_misaligned_input() {
     };
     let (guess, [even, odd]) = (CostModel::guess(&solution([64, 32])), [1000, 1001].map(|m| request(m, 1000, 1000)));
     // One model prices only what misalignment adds, and the other is a constant just above nothing.
-    let [counts, more] = [even, odd].map(|request| guess.terms(&request.problem, 110));
+    let [counts, more] = [even, odd].map(|request| *guess.terms(&request.problem, 110).values());
     let only = |price: f32, wanted: &dyn Fn(usize) -> bool| CostModel {
-        prices: std::array::from_fn(|term| if wanted(term) { price } else { 0.0 }),
+        prices: tensile_core::Terms::from_fn(|term| if wanted(term) { price } else { 0.0 }),
         ..guess
     };
     let models = [only(1.0, &|term| counts[term] == 0.0 && more[term] > 0.0), only(1e-6, &|term| counts[term] == 1.0)];

@@ -91,7 +91,7 @@ impl<'a> Guide<'a> {
             let guess = model.total(&terms);
             let [m, n, k, batch] = [problem.m, problem.n, problem.k, problem.batch].map(|size| size as f32);
             let [tile_m, tile_n, depth] = model.tile.map(|side| side as f32);
-            let [_, _, busiest, _, average, average_turns, ..] = terms;
+            let (busiest, average) = (terms.compute.busiest, terms.compute.average);
             let alignment = |operand: Operand| problem.tensors[operand].strides[1].trailing_zeros().min(6) as f32;
             let stages = self.job.candidates[candidate].solution.tuning.stages.unwrap_or(2) as f32;
             let derived = [
@@ -108,9 +108,9 @@ impl<'a> Guide<'a> {
                 model.cluster.iter().product::<u32>() as f32,
                 m / tile_m,
                 n / tile_n,
-                average,
-                average / busiest.max(1.0),
-                average_turns / average,
+                average.groups,
+                average.groups / busiest.groups.max(1.0),
+                average.turns / average.groups,
                 guess,
                 guess / (m * n * k * batch).max(1.0),
             ];
