@@ -151,9 +151,10 @@ def _arrays(name: tuple[str, str]) -> Arrays:
     return _KNOWN[name](importlib.import_module(name[0]))
 
 
-def arrays_of(array: object) -> Arrays:
-    """The library that an array belongs to."""
-    for base in type(array).__mro__:
+@cache
+def arrays_of(kind: type) -> Arrays:
+    """The library that a type of array belongs to."""
+    for base in kind.__mro__:
         if (name := (base.__module__, base.__name__)) in _KNOWN:
             return _arrays(name)
-    raise TypeError(f"{type(array).__name__} is not an array of PyTorch, CuPy or NumPy")
+    raise TypeError(f"{kind.__name__} is not an array of PyTorch, CuPy or NumPy")
