@@ -1,7 +1,7 @@
 //! `ConvolutionConfig`, and the contraction that a convolution is.
 //!
-//! Indices are letters here. N is the batch, and C and K are the channels before and after a forward pass. W, H and D
-//! run over an image, and X, Y and Z over the filter. A is always the tensor that windows slide over:
+//! Indices are letters here. N is the batch, G the group, and C and K its channels before and after a forward pass. W, H
+//! and D run over an image, and X, Y and Z over the filter. A is always the tensor that windows slide over:
 //!
 //! | operation | A | B | D |
 //! |---|---|---|---|
@@ -43,6 +43,8 @@ pub struct Convolution {
     sides: [Vec<Option<i64>>; 6],
     /// By [`FLAGS`].
     flags: [bool; 3],
+    /// The `GroupCount`, unless each size has its own.
+    groups: Option<u32>,
 }
 
 /// The letters of A, B and D, fastest first, and all of them in the order that numbers them.
@@ -56,6 +58,15 @@ struct Spelling {
 impl Spelling {
     fn index(&self, letter: char) -> Option<u8> {
         self.all.find(letter).map(|index| index as u8)
+    }
+
+    /// Cuts each tensor's channels into groups. The weights have every K, but only one group's C.
+    fn add_groups(&mut self) {
+        for tensor in &mut self.tensors {
+            let channels = tensor.find('K').or(tensor.find('C')).expect("every tensor has channels");
+            tensor.insert(channels + 1, 'G');
+        }
+        self.all.push('G');
     }
 }
 
@@ -76,15 +87,6 @@ fn least(key: &str) -> i64 {
     i64::from(!key.starts_with("Pad"))
 }
 
-fn check_groups(count: Option<&Node>) -> Result<()> {
-    match count {
-        Some(count) if count.int::<u32>()? != 1 => {
-            Err(count.error("there can be only one group; a TensorContraction can have groups as a batch index"))
-        }
-        _ => Ok(()),
-    }
-}
-
 impl Convolution {
     /// Reads a `ConvolutionConfig`: a map, or a list of them.
     pub(crate) fn read(operation: Operation, config: &Node) -> Result<Self> {
@@ -97,7 +99,7 @@ impl Convolution {
         let get = |key: &str| entries.iter().copied().rfind(|entry| entry.key() == key);
         // 0 asks for the default, and YAML reads 0x0 as 0.
         let given = |key: &str| get(key).filter(|entry| !matches!(entry.kind(), Kind::Int(0) | Kind::Null));
-        check_groups(get("GroupCount"))?;
+        let groups = given("GroupCount").map(Node::int).transpose()?;
 
         let rank = if given(FORMATS[0]).is_some_and(|it| it.text().is_ok_and(|text| text.len() == 5)) { 3 } else { 2 };
         let (weights, output) = match operation {
@@ -124,7 +126,12 @@ impl Convolution {
             *sides = given(key).map_or(Ok(sides.clone()), |node| read_sides(node, rank, least(key)))?;
         }
         let [image, filter, unroll] = FLAGS.map(|key| get(key).map_or(Ok(true), Node::bool));
-        Ok(Self { operation, formats, sides, flags: [image?, filter?, unroll?] })
+        Ok(Self { operation, formats, sides, flags: [image?, filter?, unroll?], groups })
+    }
+
+    /// Whether it has groups, for which `Exact` and `Range` sizes have no index.
+    pub(crate) fn is_grouped(&self) -> bool {
+        self.groups.is_some_and(|count| count > 1)
     }
 
     fn rank(&self) -> usize {
@@ -194,6 +201,18 @@ impl Convolution {
         Ok(numbers)
     }
 
+    /// The number of groups of a `Conv` size.
+    fn groups(&self, size: &Node) -> Result<u32> {
+        let Some(given) = size.get("g") else { return Ok(self.groups.unwrap_or(1)) };
+        match (given.int()?, self.groups) {
+            (0, _) => Err(given.expected("at least 1")),
+            (count, Some(fixed)) if count != fixed => {
+                Err(size.error(format!("g is {count}, but the ConvolutionConfig's GroupCount is {fixed}")))
+            }
+            (count, _) => Ok(count),
+        }
+    }
+
     /// The extents, and A, B and D, of a `Conv` size such as `{n: 8, c: 64, k: 32, h: 14, w: 14}`. Its tensors are dense.
     pub(crate) fn size(&self, size: &Node) -> Result<(Vec<u64>, [Indexed; 3])> {
         let rank = self.rank();
@@ -201,12 +220,18 @@ impl Convolution {
         if let Some(unknown) = size.entries()?.iter().find(|entry| !known().contains(&entry.key())) {
             return Err(unknown.unknown_key(known()));
         }
-        check_groups(size.get("g"))?;
-        let spelling = self.spell(&IMAGE[..rank], &WINDOW[..rank]);
+        let (groups, mut spelling) = (self.groups(size)?, self.spell(&IMAGE[..rank], &WINDOW[..rank]));
+        if groups > 1 {
+            spelling.add_groups();
+        }
         let index = |letter: char| spelling.index(letter).expect("every letter has an index");
-        let mut extents = vec![0; spelling.all.len()];
-        for (letter, key) in "NCK".chars().zip(["n", "c", "k"]) {
-            extents[usize::from(index(letter))] = i64::from(size.require(key)?.int::<u32>()?);
+        let mut extents = vec![groups.into(); spelling.all.len()];
+        for (letter, key, parts) in [('N', "n", 1), ('C', "c", groups), ('K', "k", groups)] {
+            let extent: u32 = size.require(key)?.int()?;
+            if !extent.is_multiple_of(parts) {
+                return Err(size.error(format!("{key} is {extent}, which {parts} groups do not divide")));
+            }
+            extents[usize::from(index(letter))] = (extent / parts).into();
         }
 
         let mut slides: [Vec<Slide>; 3] = Default::default();

@@ -60,6 +60,9 @@ impl Shape {
         for item in list.list_or_null()? {
             for entry in item.entries()? {
                 let sizes = match entry.key() {
+                    "Range" | "Exact" if self.description.convolution.as_ref().is_some_and(|it| it.is_grouped()) => {
+                        return Err(entry.error("this has no index for the GroupCount; give a Conv size"));
+                    }
                     "Range" => self.range(entry, *room)?,
                     "Exact" => vec![self.exact(entry)?],
                     // MinStride only sizes the buffers of AMD's client.

@@ -70,11 +70,11 @@ fn conv_sizes_are_the_convolution_and_its_gradients() {
         (["NHWC", "KYXC"], [[6, 3, 2, 1, 1, 1], [9, 4, 3, 1, 2, 0]]),
         (["CNHW", "CYXK"], [[4, 1, 2, 1, 0, 0], [3, 1, 1, 1, 1, 1]]),
     ];
-    cases.into_par_iter().for_each(|([image, weights], sides)| {
-        let ([h, y, u, l, p, p_], [w, x, v, j, q, q_], [n, c, k]) = (sides[0], sides[1], [2, 3, 4]);
+    iproduct!(cases, [1, 2, 4]).par_bridge().for_each(|(([image, weights], sides), g)| {
+        let ([h, y, u, l, p, p_], [w, x, v, j, q, q_], [n, c, k]) = (sides[0], sides[1], [2, 4, 12]);
         let [rows, columns] = sides.map(|[size, taps, step, gap, s, e]| (s + size + e - (taps - 1) * gap - 1) / step + 1);
         // The input, the weights and the output.
-        let shapes = [(image, "NCHW", [n, c, h, w]), (weights, "KCYX", [k, c, y, x]), (image, "NCHW", [n, k, rows, columns])];
+        let shapes = [(image, "NCHW", [n, c, h, w]), (weights, "KCYX", [k, c / g, y, x]), (image, "NCHW", [n, k, rows, columns])];
         let place = |tensor: usize, at: [i32; 4]| {
             let (format, usual, extents) = shapes[tensor];
             format.chars().map(|letter| usual.find(letter).unwrap()).fold(0, |sum, it| sum * extents[it] + at[it]) as usize
@@ -82,10 +82,11 @@ fn conv_sizes_are_the_convolution_and_its_gradients() {
         let mut random = fastrand::Rng::with_seed(1);
         let given = shapes.map(|(.., extents)| (0..extents.iter().product()).map(|_| random.i8(-4..5).into()).collect_vec());
         let mut expected = given.each_ref().map(|values: &Vec<f64>| vec![0.0; values.len()]);
-        for (n, c, k, row, column, y, x) in iproduct!(0..n, 0..c, 0..k, 0..rows, 0..columns, 0..y, 0..x) {
+        let (inputs, outputs) = (c / g, k / g);
+        for (n, c, k, row, column, y, x) in iproduct!(0..n, 0..inputs, 0..k, 0..rows, 0..columns, 0..y, 0..x) {
             let [down, across] = [row * u + y * l - p, column * v + x * j - q];
             if (0..h).contains(&down) && (0..w).contains(&across) {
-                let at = [place(0, [n, c, down, across]), place(1, [k, c, y, x]), place(2, [n, k, row, column])];
+                let at = [place(0, [n, k / outputs * inputs + c, down, across]), place(1, [k, c, y, x]), place(2, [n, k, row, column])];
                 for [d, a, b] in [[2, 0, 1], [0, 2, 1], [1, 0, 2]] {
                     expected[d][at[d]] += given[a][at[a]] * given[b][at[b]];
                 }
@@ -94,7 +95,7 @@ fn conv_sizes_are_the_convolution_and_its_gradients() {
 
         let size = format!(
             "Conv: {{n: {n}, c: {c}, k: {k}, h: {h}, w: {w}, y: {y}, x: {x}, u: {u}, v: {v}, l: {l}, j: {j}, p: {p}, q: {q}, \
-             p_: {p_}, q_: {q_}}}"
+             p_: {p_}, q_: {q_}, g: {g}}}"
         );
         for (name, tensors @ [a, b, d]) in [("Forward", [0, 1, 2]), ("BackwardData", [2, 1, 0]), ("BackwardWeights", [0, 2, 1])] {
             let formats = "ABD".chars().zip(tensors).map(|(letter, it)| format!("Tensor{letter}Format: {}", shapes[it].0));
@@ -124,12 +125,17 @@ fn a_bad_convolution_is_refused_with_its_key() {
         ("Filter: 3x3", "x: 3", "h is missing"),
         ("Filter: 9x3", "h: 8", "the filter is larger than the padded image"),
         ("Stride: 2x2", "h: 7", "needs an image that it divides"),
-        ("Stride: 1x1", "h: 8, g: 2", "g: there can be only one group"),
+        ("GroupCount: 2", "h: 8", "k is 3, which 2 groups do not divide"),
+        ("GroupCount: 2", "h: 8, g: 1", "g is 1, but the ConvolutionConfig's GroupCount is 2"),
+        ("Stride: 1x1", "h: 8, g: 0", "g: expected at least 1"),
     ] {
         let ty = format!("OperationType: ConvolutionBackwardData, ConvolutionConfig: [{settings}]");
         let error = config(&ty, &format!("Conv: {{n: 1, c: 2, k: 3, w: 8, {size}}}")).unwrap_err().to_string();
         assert!(error.contains(expected), "{error}");
     }
+    let grouped =
+        config("OperationType: ConvolutionForward, ConvolutionConfig: [GroupCount: 2]", "Exact: [4, 4, 4, 4]");
+    assert!(grouped.unwrap_err().to_string().contains("give a Conv size"));
 }
 
 #[test]
