@@ -69,7 +69,10 @@ pub fn run(args: Args) -> Result<()> {
         [] => Library::architectures(&folder).iter().map(|name| typical(name)).collect_vec(),
         named => named.iter().map(|&target| target.into()).collect(),
     };
-    let hint = "has no catalogue that is named after a GPU; for a merged library, give --arch";
+    let hint = match &tensile_tensor::Library::at(&folder).targets()?[..] {
+        [] => "has no catalogue that is named after a GPU; for a merged library, give --arch",
+        _ => "has tensor plans but no GEMMs to inspect; `tensile verify` counts and checks them",
+    };
     ensure!(!hardware.is_empty(), "{} {hint}", folder.display());
     let gpus: Vec<_> = hardware.into_iter().map(|hardware| args.inspect(&folder, hardware)).try_collect()?;
     if args.json {

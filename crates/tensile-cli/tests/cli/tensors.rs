@@ -53,4 +53,7 @@ fn tune_builds_a_library_of_contractions_that_verify_checks() {
         let output = verify();
         assert!(String::from_utf8(output.stdout).unwrap().contains(expected) && output.status.code() == Some(1));
     }
+
+    fs::rename(out.join("library/tensors"), folder.path().join("tensors")).unwrap();
+    assert!(tensile().arg("inspect").arg(folder.path()).fails_with(1).contains("has tensor plans but no GEMMs"));
 }
