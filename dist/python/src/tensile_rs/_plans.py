@@ -43,9 +43,9 @@ def compute(formula: Formula, inputs: Sequence[Any], out: Any, scalars: Sequence
     """`scalars` are the real and imaginary parts of alpha, beta and gamma."""
     if not inputs:
         raise ArgumentError("there are no operands")
-    arrays = arrays_of(type(inputs[0]))
+    arrays = arrays_of(inputs[0].__class__)
     for array in inputs[1:] if out is None else (*inputs[1:], out):
-        if arrays_of(type(array)) is not arrays:
+        if arrays_of(array.__class__) is not arrays:
             raise TypeError("the operands are arrays of different libraries")
     if out is not None and arrays.resolved(out) is not out:
         raise ArgumentError("out is a conjugated or negated view")
