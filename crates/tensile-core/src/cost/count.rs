@@ -46,7 +46,8 @@ impl CostModel {
         let filled_turns = covered(problem.k, slices * cluster_k * depth);
 
         let may_keep = self.stays && !self.streams && problem.batch == 1 && turns <= RESIDENT_TURNS;
-        let loads = |across: f32| if may_keep && across == 1.0 { rounds.max(1.0).recip() } else { 1.0 };
+        // A kept input is loaded once, but counts for eight turns: the shipped prices were fitted to that count.
+        let loads = |across: f32| if may_keep && across == 1.0 { (rounds * turns / 8.0).max(1.0).recip() } else { 1.0 };
         let [a, b] = [self.input(problem, 0, loads(along_m)), self.input(problem, 1, loads(along_n))];
         let d_bytes = problem.ty.dest.bytes();
         let d = problem.m as f32 * problem.n as f32 * problem.batch as f32 * d_bytes as f32 * 1e-6;
