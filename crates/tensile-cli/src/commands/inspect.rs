@@ -3,7 +3,7 @@
 use std::io::{self, Write, stdout};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail};
 use itertools::Itertools;
 use serde::Serialize;
 use tensile_core::Target;
@@ -69,11 +69,13 @@ pub fn run(args: Args) -> Result<()> {
         [] => Library::architectures(&folder).iter().map(|name| typical(name)).collect_vec(),
         named => named.iter().map(|&target| target.into()).collect(),
     };
-    let hint = match &tensile_tensor::Library::at(&folder).targets()?[..] {
-        [] => "has no catalogue that is named after a GPU; for a merged library, give --arch",
-        _ => "has tensor plans but no GEMMs to inspect; `tensile verify` counts and checks them",
-    };
-    ensure!(!hardware.is_empty(), "{} {hint}", folder.display());
+    if hardware.is_empty() {
+        let hint = match &tensile_tensor::Library::at(&folder).targets()?[..] {
+            [] => "has no catalogue that is named after a GPU; for a merged library, give --arch",
+            _ => "has tensor plans but no GEMMs to inspect; `tensile verify` counts and checks them",
+        };
+        bail!("{} {hint}", folder.display());
+    }
     let gpus: Vec<_> = hardware.into_iter().map(|hardware| args.inspect(&folder, hardware)).try_collect()?;
     if args.json {
         return Ok(writeln!(stdout(), "{}", serde_json::to_string_pretty(&Report { version: 1, gpus })?)?);
